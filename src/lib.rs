@@ -1,0 +1,12 @@
+//! A sandbox for the commands that coding agents run, and for MCP and language servers.
+
+pub mod audit;
+pub mod cli;
+pub mod dirs;
+mod error;
+pub mod launch;
+pub mod policy;
+pub mod resolve;
+mod text;
+
+pub use error::{Error, Result};

@@ -1,0 +1,5 @@
+//! The `vfsbox` command.
+
+fn main() -> std::process::ExitCode {
+    vfsbox::cli::main()
+}
