@@ -1,14 +1,56 @@
 //! The record of what was refused, and why.
 
-use std::ffi::OsString;
+mod line;
+mod log;
+mod mask;
+mod recorder;
 
+use std::ffi::{OsStr, OsString};
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Access, Reason, Source};
+use crate::policy::{Access, Reason, Refusal, Source};
+
+pub use log::{Log, Options};
+pub use recorder::Recorder;
 
 /// Names one run in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunId(pub u32);
+
+impl RunId {
+    /// A random id.
+    #[expect(clippy::new_without_default, reason = "no id is the default one")]
+    pub fn new() -> Self {
+        // The standard hasher's keys come from the operating system.
+        use std::hash::{BuildHasher, RandomState};
+        Self(RandomState::new().hash_one(std::process::id()) as u32)
+    }
+}
+
+impl Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:08x}", self.0)
+    }
+}
+
+/// What a run is of, as the log has it from before the command starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Start {
+    /// The program and its arguments. The log masks the secrets among them.
+    pub command: Vec<OsString>,
+    /// Where the command starts.
+    pub cwd: PathBuf,
+    /// The repository's root, else the working directory.
+    pub workspace: PathBuf,
+    /// The server's name, for `mcp` and `lsp`.
+    pub name: Option<String>,
+    /// The sandbox was off or bypassed.
+    pub unconfined: bool,
+}
 
 /// The operation that was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -67,13 +109,49 @@ pub struct Denial {
     pub detail: Option<String>,
 }
 
+impl Denial {
+    /// A refusal of an unknown process.
+    pub fn new(op: Op, access: Access, path: impl Into<OsString>, refusal: Refusal<'_>) -> Self {
+        let rule = refusal.rule.map(|rule| {
+            let target = || rule.target.to_path().to_string_lossy().into_owned();
+            rule.written.clone().unwrap_or_else(target)
+        });
+        Self {
+            pid: 0,
+            program: String::new(),
+            op,
+            access,
+            path: path.into(),
+            via: None,
+            reason: refusal.reason,
+            rule,
+            source: refusal.rule.map(|rule| rule.source),
+            detail: None,
+        }
+    }
+
+    /// Whether `path` is `host:port`, rather than a file or a socket.
+    pub fn is_network(&self) -> bool {
+        self.access == Access::Connect && !Path::new(&self.path).is_absolute()
+    }
+
+    /// What repeats have in common, whichever process makes them and by whichever call.
+    fn identity(&self) -> (Access, &OsStr, Reason, Option<&str>) {
+        (self.access, &self.path, self.reason, self.detail.as_deref())
+    }
+}
+
 /// A denial in the log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// The run it happened in.
     pub run: RunId,
+    /// When it first happened.
+    pub time: Timestamp,
     /// What was refused.
     pub denial: Denial,
     /// How many times.
     pub count: u64,
+    /// How many more accesses the same rule refused in a flood, which have no record of their own.
+    pub dropped: u64,
 }
