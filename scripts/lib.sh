@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Shared by the other scripts. Sourcing it changes to the root of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Reads lines of "PACKAGE CHECK", and installs each package whose check fails.
+install_missing() {
+    local package check missing=() sudo=()
+    while read -r package check; do
+        [[ $package ]] || continue
+        PATH=$PATH:/usr/sbin:/sbin bash -c "$check" &>/dev/null </dev/null || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "$0: install your system's equivalents of these Debian packages: ${missing[*]}" >&2
+        return 1
+    fi
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qqy --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,7 @@
+//! Tests of the built binary and of the library's public interface, as users meet them.
+//!
+//! `scripts/test` runs them as an ordinary user, on real mounts and with real tools.
+
+pub mod harness;
+
+mod completions;
