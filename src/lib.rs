@@ -7,6 +7,7 @@ mod error;
 pub mod launch;
 pub mod policy;
 pub mod resolve;
+pub mod settings;
 mod text;
 
 pub use error::{Error, Result};
