@@ -3,10 +3,12 @@
 //! [`Settings`] is one file. [`Sources`] is every file that applies to a command, and the place
 //! where a project or an administrator is kept from widening access.
 
+pub mod edit;
 pub(crate) mod jsonc;
 mod keys;
 mod managed;
 mod parse;
+pub(crate) mod rewrite;
 mod sources;
 mod spelling;
 
