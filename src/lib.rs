@@ -4,6 +4,7 @@ pub mod audit;
 pub mod cli;
 pub mod dirs;
 mod error;
+mod https;
 pub mod launch;
 pub mod policy;
 pub mod resolve;

@@ -3,17 +3,24 @@
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
-use super::{Locations, Settings, jsonc};
+use super::{Downloads, Locations, Settings, jsonc, served};
 use crate::error::Context;
 use crate::policy::Source;
 use crate::text::show;
 use crate::{Error, Result};
 
 /// Every managed source.
-pub(super) fn load(at: &Locations) -> Result<Vec<Settings>> {
+pub(super) fn load(at: &Locations, downloads: &mut Downloads) -> Result<Vec<Settings>> {
     let files = system_files(Path::new("/etc/vfsbox"))?;
     let read = |file: &PathBuf| Settings::parse(&jsonc::read(file)?, file, Source::Managed);
-    files.iter().chain(at.managed).map(read).collect()
+    let mut sources = files.iter().chain(at.managed).map(read).collect::<Result<Vec<_>>>()?;
+    let mut urls: Vec<_> = sources.iter().filter_map(|file| file.server_url.clone()).collect();
+    urls.sort_by(|a, b| a.text.cmp(&b.text));
+    urls.dedup_by(|a, b| a.text == b.text);
+    for url in urls {
+        sources.push(served::load(&url, at.dirs, downloads)?);
+    }
+    Ok(sources)
 }
 
 /// The files in the administrator's folder. The folders are checked too: whoever can write one

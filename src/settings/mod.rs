@@ -9,6 +9,8 @@ mod keys;
 mod managed;
 mod parse;
 pub(crate) mod rewrite;
+mod schema;
+mod served;
 mod sources;
 mod spelling;
 
@@ -18,6 +20,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use keys::{Key, List, Shape, Switch, Text};
+pub use schema::schema;
+pub use served::Downloads;
 pub use sources::{Decision, Locations, Sources, user_file};
 
 use crate::policy::Source;

@@ -153,8 +153,11 @@ impl Parser<'_> {
         }
         match (text, self.settings.source) {
             (Text::ServerUrl, Source::Managed) => {
-                if !url::Url::parse(&item.text).is_ok_and(|url| url.scheme() == "https") {
-                    return Err(item.error("serverUrl must be an https:// address"));
+                let is_plain =
+                    |url: url::Url| url.scheme() == "https" && !url.authority().contains('@');
+                if !url::Url::parse(&item.text).is_ok_and(is_plain) {
+                    let problem = "serverUrl must be an https:// address with no user name";
+                    return Err(self.document.error(property.start(), problem));
                 }
                 if let Some(first) = self.settings.server_url.replace(item) {
                     return Err(self.repeated(property, first.line));

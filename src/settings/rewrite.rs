@@ -9,10 +9,10 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use jsonc_parser::cst::CstRootNode;
 
 use super::jsonc::{self, Document, SYNTAX};
+use crate::Result;
 use crate::dirs::{self, Dirs};
 use crate::error::Context;
 use crate::text::show;
-use crate::{Error, Result};
 
 /// The content of `file`, which is `bytes`, once `change` has worked on its tree.
 pub fn changed(
@@ -55,13 +55,17 @@ pub fn update(
     }
     let target = if old.is_some() { file.canonicalize() } else { std::path::absolute(file) };
     let target = target.context(format_args!("cannot find {}", show(file)))?;
-    let folder = target.parent().ok_or_else(|| Error::new("a file must have a folder"))?;
-    dirs::create_private(folder)?;
-    replace(folder, &target, &new).context(format_args!("cannot write {}", show(&target)))?;
-    Ok(true)
+    replace(&target, &new).map(|()| true)
 }
 
-fn replace(folder: &Path, target: &Path, content: &[u8]) -> io::Result<()> {
+/// Puts a file with this content at an absolute path, with the owner and mode of the one there.
+pub(super) fn replace(target: &Path, content: &[u8]) -> Result<()> {
+    let folder = target.parent().unwrap_or(target);
+    dirs::create_private(folder)?;
+    write(folder, target, content).context(format_args!("cannot write {}", show(target)))
+}
+
+fn write(folder: &Path, target: &Path, content: &[u8]) -> io::Result<()> {
     let mut new = tempfile::Builder::new().prefix(".vfsbox-").tempfile_in(folder)?;
     if let Ok(old) = target.metadata() {
         if old.permissions().readonly() {

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::parse::check_rule_count;
-use super::{Item, List, PROJECT_FILE, Proxy, Section, Settings, Switch, jsonc, managed};
+use super::{
+    Downloads, Item, List, PROJECT_FILE, Proxy, Section, Settings, Switch, jsonc, managed,
+};
 use crate::Result;
 use crate::dirs::Dirs;
 use crate::policy::Source;
@@ -40,6 +42,8 @@ pub struct Sources {
     pub managed: Vec<Settings>,
     /// The server whose sections apply too.
     pub server: Option<String>,
+    /// What a launch should save of managed servers' answers.
+    pub downloads: Downloads,
 }
 
 /// The value of a switch, and who chose it.
@@ -77,8 +81,10 @@ impl Sources {
                 projects.push(Settings::parse(&bytes, &file, Source::Project)?);
             }
         }
-        let managed = managed::load(at)?;
-        let sources = Self { user, projects, managed, server: at.server.map(Into::into) };
+        let mut downloads = Downloads::default();
+        let managed = managed::load(at, &mut downloads)?;
+        let sources =
+            Self { user, projects, managed, server: at.server.map(Into::into), downloads };
         check_rule_count(sources.files().map(Settings::rule_count).sum(), "all settings together")?;
         sources.proxy()?;
         Ok(sources)
