@@ -1,12 +1,14 @@
 //! The JSON form of the log, one object a line.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bstr::{ByteSlice, ByteVec};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Op, Record, RunId, Start, mask};
+use super::{Denial, Op, Record, Run, RunId, Start, mask};
 use crate::policy::{Access, Reason, Source};
 
 /// One line. Readers search for its text, so the order of the fields is part of the format.
@@ -14,10 +16,10 @@ use crate::policy::{Access, Reason, Source};
 pub(super) struct Line<T> {
     v: u8,
     #[serde(serialize_with = "milliseconds")]
-    pub time: Timestamp,
+    time: Timestamp,
     run: String,
     #[serde(flatten)]
-    pub body: T,
+    body: T,
 }
 
 fn milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
@@ -67,9 +69,9 @@ impl From<&Start> for Event {
 /// The fields of a [`Record`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Refused {
+struct Refused {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
+    name: Option<String>,
     pid: u32,
     program: String,
     op: Op,
@@ -124,6 +126,75 @@ impl Record {
     }
 }
 
+impl Run {
+    /// The object that records its start.
+    pub fn json(&self) -> impl Serialize + use<> {
+        Line::new(self.time, self.id, Event::from(&self.start))
+    }
+}
+
+/// What a line says.
+pub(super) enum Item {
+    Start(Start),
+    End(i32),
+    /// With the name of the server that it happened to.
+    Refusal(Record, Option<String>),
+}
+
+/// Reads a line, if it is whole.
+pub(super) fn parse(line: &[u8]) -> Option<(RunId, Timestamp, Item)> {
+    // A torn line has no end, so the next runs on from it. Quotes within strings are escaped, and
+    // no object nests, so nothing else looks like a beginning.
+    let line = &line[line.find_iter(r#"{"v":"#).last()?..];
+    let id = |run: &str| u32::from_str_radix(run, 16).ok().map(RunId);
+    if line.contains_str(r#","event":""#) {
+        let Line { time, run, body, .. } = serde_json::from_slice(line).ok()?;
+        let item = match body {
+            Event::End { status } => Item::End(status),
+            Event::Start { workspace, cwd, cwd_base64, command, name, unconfined } => {
+                Item::Start(Start {
+                    command: command.into_iter().map(OsString::from).collect(),
+                    cwd: decode(cwd, cwd_base64).into(),
+                    workspace: workspace.into(),
+                    name,
+                    unconfined,
+                })
+            }
+        };
+        return Some((id(&run)?, time, item));
+    }
+    let Line::<Refused> { time, run, body, .. } = serde_json::from_slice(line).ok()?;
+    let denial = Denial {
+        pid: body.pid,
+        program: body.program,
+        op: body.op,
+        access: body.access,
+        path: decode(body.path.or(body.host)?, body.path_base64),
+        via: body.via.map(|via| decode(via, body.via_base64)),
+        reason: body.reason,
+        rule: body.rule,
+        source: body.source,
+        detail: body.detail,
+    };
+    let record = Record { run: id(&run)?, time, denial, count: body.count, dropped: body.dropped };
+    Some((record.run, time, Item::Refusal(record, body.name)))
+}
+
+/// Text that marks the lines of runs whose id begins with `prefix`.
+pub(super) fn of_run(prefix: &str) -> String {
+    format!(r#""run":"{prefix}"#)
+}
+
+/// Text that marks the start of `run`.
+pub(super) fn start_of(run: RunId) -> String {
+    format!(r#""run":"{run}","event":"start""#)
+}
+
+/// Text that marks the starts of runs in `workspace`.
+pub(super) fn start_in(workspace: &Path) -> String {
+    format!(r#""workspace":{},"#, serde_json::Value::from(workspace.to_string_lossy()))
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -132,4 +203,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 fn encode(name: &OsStr) -> (String, Option<String>) {
     let exact = name.to_str().is_none().then(|| BASE64_STANDARD.encode(name.as_encoded_bytes()));
     (name.to_string_lossy().into_owned(), exact)
+}
+
+fn decode(text: String, exact: Option<String>) -> OsString {
+    let exact = exact.and_then(|exact| BASE64_STANDARD.decode(exact).ok());
+    exact.map_or(text.into(), ByteVec::into_os_string_lossy)
 }

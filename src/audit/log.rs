@@ -1,5 +1,6 @@
 //! The log's files. Writers share nothing but the kernel's promise that appends do not interleave.
 
+use std::fmt::{self, Display};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -82,6 +83,17 @@ impl Log {
         self.dir.join(if age == 0 { "audit.jsonl".into() } else { format!("audit.{age}.jsonl") })
     }
 
+    /// Opens every file, newest first. A rotation under way would hide one, so it is waited for.
+    pub(super) fn files(&self) -> io::Result<Vec<File>> {
+        let open = |path: PathBuf| match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            opened => Some(opened),
+        };
+        let lock = open(self.dir.join("lock")).transpose()?;
+        lock.as_ref().map(File::lock_shared).transpose()?;
+        (0..SEGMENTS).filter_map(|age| open(self.segment(age))).collect()
+    }
+
     fn rotate(&self) -> io::Result<()> {
         let lock = open_private(&self.dir.join("lock"))?;
         // No writer waits: if the lock is taken, a later append finds the file full again.
@@ -95,6 +107,13 @@ impl Log {
             }
         }
         Ok(())
+    }
+}
+
+/// Shows the log's folder.
+impl Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        text::show(&self.dir).fmt(f)
     }
 }
 

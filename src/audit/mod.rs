@@ -3,7 +3,9 @@
 mod line;
 mod log;
 mod mask;
+mod read;
 mod recorder;
+mod weight;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
@@ -15,7 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::policy::{Access, Reason, Refusal, Source};
 
 pub use log::{Log, Options};
+pub use read::{Follower, Run, Wanted};
 pub use recorder::Recorder;
+pub use weight::{Weight, by_weight};
 
 /// Names one run in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
