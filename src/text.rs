@@ -2,19 +2,45 @@
 
 use std::ffi::OsStr;
 use std::fmt::{self, Display, Write};
+use std::path::{MAIN_SEPARATOR, Path};
 
 /// Displays `text` with control characters, direction overrides and invalid bytes escaped.
 pub fn show(text: &(impl AsRef<OsStr> + ?Sized)) -> impl Display + '_ {
     fmt::from_fn(move |f| {
         for chunk in text.as_ref().as_encoded_bytes().utf8_chunks() {
             for c in chunk.valid().chars() {
-                let hidden = matches!(c, '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-                if c.is_control() || hidden { c.escape_default().fmt(f)? } else { f.write_char(c)? }
+                if is_unsafe(c) { c.escape_default().fmt(f)? } else { f.write_char(c)? }
             }
             chunk.invalid().escape_ascii().fmt(f)?;
         }
         Ok(())
     })
+}
+
+/// Whether a terminal would act on `c` rather than show it.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `word` as a shell reads it back, with nothing in it that a terminal would act on.
+pub fn quote(word: &(impl AsRef<OsStr> + ?Sized)) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+:,=@%".contains(c) || c == MAIN_SEPARATOR;
+    let word = word.as_ref();
+    match word.to_str().filter(|word| !word.contains(is_unsafe)) {
+        Some(word) if !word.is_empty() && word.chars().all(is_plain) => word.into(),
+        Some(word) => format!("'{}'", word.replace('\'', r"'\''")),
+        None => format!("$'{}'", word.as_encoded_bytes().escape_ascii()),
+    }
+}
+
+/// Like [`quote`], with `~` for `home`.
+pub fn quote_path(path: &Path, home: &Path) -> String {
+    match path.strip_prefix(home) {
+        Ok(rest) if rest.as_os_str().is_empty() => "~".into(),
+        Ok(rest) => format!("~{MAIN_SEPARATOR}{}", quote(rest)),
+        Err(_) => quote(path),
+    }
 }
 
 /// Serialises a path between vfsbox's processes. serde's own form refuses names that are not UTF-8.

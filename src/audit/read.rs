@@ -96,7 +96,8 @@ impl Follower<'_> {
     /// What has been added since the last call, as runs that hold only that.
     pub fn read(&mut self) -> Result<Vec<Run>> {
         self.log.reading(|files| {
-            let (mut text, mut runs, mut offsets) = (Vec::new(), Runs::default(), HashMap::default());
+            let (mut text, mut runs, mut offsets) =
+                (Vec::new(), Runs::default(), HashMap::default());
             for mut file in files.into_iter().rev() {
                 let mut head = Vec::new();
                 (&file).take(64).read_to_end(&mut head)?;

@@ -8,15 +8,45 @@ use crate::policy::{Access, Reason};
 const SHELLS: &[&str] = &["sh", "ash", "bash", "dash", "fish", "ksh", "zsh"];
 /// What a shell reads when it starts, wherever the home is.
 const START_UP: &[&str] = &[
-    ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
-    ".bash_completion", ".inputrc", ".kshrc", ".zshenv", ".zshrc", ".zprofile", ".zlogin",
-    ".zlogout", "fish", ".hushlogin", ".sudo_as_admin_successful",
+    ".profile",
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".bash_logout",
+    ".bash_aliases",
+    ".bash_completion",
+    ".inputrc",
+    ".kshrc",
+    ".zshenv",
+    ".zshrc",
+    ".zprofile",
+    ".zlogin",
+    ".zlogout",
+    "fish",
+    ".hushlogin",
+    ".sudo_as_admin_successful",
 ];
 /// What tools look for in every folder above the one they work in.
 const MARKERS: &[&str] = &[
-    ".git", ".hg", ".jj", ".gitignore", ".ignore", ".rgignore", ".editorconfig", "package.json",
-    "node_modules", "tsconfig.json", "Cargo.toml", "go.mod", "go.work", "pyproject.toml",
-    "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "conftest.py",
+    ".git",
+    ".hg",
+    ".jj",
+    ".gitignore",
+    ".ignore",
+    ".rgignore",
+    ".editorconfig",
+    "package.json",
+    "node_modules",
+    "tsconfig.json",
+    "Cargo.toml",
+    "go.mod",
+    "go.work",
+    "pyproject.toml",
+    "setup.cfg",
+    "setup.py",
+    "tox.ini",
+    "pytest.ini",
+    "conftest.py",
 ];
 
 /// How much a refusal is likely to matter, from most to least.
@@ -47,22 +77,25 @@ impl Denial {
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let by_shell = SHELLS.contains(&self.program.as_str());
-        let is_history = ["bash", "zsh", "python", "node_repl"]
-            .iter()
-            .any(|of| name.starts_with(&format!(".{of}_history")) && self.program.get(..3) == of.get(..3));
+        let is_history = ["bash", "zsh", "python", "node_repl"].iter().any(|of| {
+            name.starts_with(&format!(".{of}_history")) && self.program.get(..3) == of.get(..3)
+        });
         let is_bytecode = path.iter().any(|name| name == "__pycache__");
         let is_above = |path: &Path| path.parent().is_some_and(|folder| cwd.starts_with(folder));
         is_history
             || is_bytecode && self.program.starts_with("py")
             || self.access == Access::Read
-                && (path.ancestors())
-                    .any(|path| by_shell && is_among(START_UP, path) || is_among(MARKERS, path) && is_above(path))
+                && (path.ancestors()).any(|path| {
+                    by_shell && is_among(START_UP, path)
+                        || is_among(MARKERS, path) && is_above(path)
+                })
     }
 }
 
 /// `records` with their weights, the weightiest first and otherwise in their own order.
 pub fn by_weight<'a>(records: &'a [Record], cwd: &Path) -> Vec<(Weight, &'a Record)> {
-    let mut weighed: Vec<_> = records.iter().map(|record| (record.denial.weight(cwd), record)).collect();
+    let mut weighed: Vec<_> =
+        records.iter().map(|record| (record.denial.weight(cwd), record)).collect();
     weighed.sort_by_key(|(weight, _)| *weight);
     weighed
 }
