@@ -50,15 +50,20 @@ const TOKEN_PREFIXES: &[&str] = &[
 
 /// The words of `command` with their secrets masked, cut short if there are very many.
 pub(super) fn command(command: &[OsString]) -> Vec<String> {
-    let (mut words, mut room, mut is_value) = (Vec::new(), MAX_BYTES, false);
+    let (mut words, mut room, mut flag) = (Vec::new(), MAX_BYTES, String::new());
     for word in command.iter().map(|word| word.to_string_lossy()) {
         // Cut between words, since part of a secret might not be known for one.
         let kept = &word[..word.floor_char_boundary(room)];
         let is_cut = kept.len() < word.len();
         let kept = if is_cut { kept.trim_end_matches(|c: char| !c.is_whitespace()) } else { kept };
         let masked = match kept.split_once('=') {
-            _ if is_value && !kept.starts_with("--") => MASK.into(),
+            _ if takes_secret(&flag) && !kept.starts_with("--") => MASK.into(),
             Some((flag, _)) if takes_secret(flag) => format!("{flag}={MASK}"),
+            _ if takes_login(&flag)
+                && let Some((user, _)) = kept.split_once(':') =>
+            {
+                format!("{user}:{MASK}")
+            }
             _ => text(kept),
         };
         if is_cut || room == 0 {
@@ -67,7 +72,7 @@ pub(super) fn command(command: &[OsString]) -> Vec<String> {
         }
         words.push(masked);
         room = room.saturating_sub(word.len() + 1);
-        is_value = takes_secret(&word);
+        flag = word.into_owned();
     }
     words
 }
@@ -83,6 +88,11 @@ fn names_secret(name: &str) -> bool {
 fn takes_secret(word: &str) -> bool {
     let is_name = !word.contains(|c: char| c == '=' || c.is_whitespace());
     is_name && (word.starts_with('-') || word.contains(":_")) && names_secret(word)
+}
+
+/// Whether the word after this one may be `user:password`, as curl's is.
+fn takes_login(word: &str) -> bool {
+    matches!(word, "-u" | "--user" | "--proxy-user")
 }
 
 fn is_word_part(c: char) -> bool {
@@ -119,6 +129,11 @@ fn secret_after(before: &str, word: &str, after: &str) -> Option<(usize, usize)>
         let user = &url[..url[..until(url, "/ \n'\"")].rfind('@')?];
         let start = user.find(':').map_or(0, |colon| colon + 1);
         return Some((3 + start, user.len() - start));
+    }
+    if takes_login(word) {
+        let login = after.strip_prefix([' ', '='])?;
+        let (user, password) = login[..until(login, " \t\n")].split_once(':')?;
+        return Some((user.len() + 2, password.trim_end_matches(['\'', '"']).len()));
     }
     let unquoted = after.strip_prefix(['"', '\'']).unwrap_or(after);
     let value = match unquoted.strip_prefix(['=', ':']) {

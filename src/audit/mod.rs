@@ -5,6 +5,8 @@ mod log;
 mod mask;
 mod read;
 mod recorder;
+#[cfg(test)]
+mod tests;
 mod weight;
 
 use std::ffi::{OsStr, OsString};
