@@ -2,10 +2,12 @@
 
 pub mod audit;
 pub mod cli;
+pub mod dial;
 pub mod dirs;
 mod error;
 mod https;
 pub mod launch;
+pub mod net;
 pub mod policy;
 pub mod resolve;
 pub mod settings;
