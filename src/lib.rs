@@ -5,7 +5,6 @@ pub mod cli;
 pub mod dial;
 pub mod dirs;
 mod error;
-mod https;
 pub mod launch;
 pub mod net;
 pub mod policy;

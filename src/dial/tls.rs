@@ -29,6 +29,10 @@ pub const BUNDLE_VARIABLES: [&str; 12] = [
 ];
 
 /// The cryptography behind every TLS connection and random value.
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is small and builds anywhere"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -9,7 +9,7 @@ use super::{Item, Settings, jsonc, rewrite};
 use crate::dirs::Dirs;
 use crate::policy::Source;
 use crate::text::show;
-use crate::{Result, https};
+use crate::{Result, dial};
 
 /// How long a copy serves before the server is asked again.
 const FRESH: Duration = Duration::from_secs(3600);
@@ -53,7 +53,7 @@ pub(super) fn load(url: &Item, dirs: &Dirs, downloads: &mut Downloads) -> Result
         String::from_utf8_lossy(&jsonc::read(&failure_file)?).into_owned()
     } else {
         let patience = PATIENCE[usize::from(copy.is_some())];
-        let failure = match https::get(&url.text, jsonc::MAX_BYTES, patience) {
+        let failure = match dial::get(&url.text, jsonc::MAX_BYTES, patience) {
             // An empty file sets nothing, but an empty answer is likelier a fault than a policy.
             Ok(bytes) if bytes.trim_ascii().is_empty() => "its answer is empty".into(),
             Ok(bytes) => return parse(&bytes).inspect(|_| downloads.0.push((copy_file, bytes))),
