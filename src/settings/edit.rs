@@ -165,21 +165,20 @@ fn assign(array: &CstArray, entries: &[String]) {
     old.into_iter().for_each(remove);
 }
 
-/// Removes an element. The parser's own removal would take the comments on its line with it.
+/// Removes an element. The parser's own removal would take the comments beside it along.
 fn remove(element: CstNode) {
-    let beside = |nodes: &mut dyn Iterator<Item = CstNode>| {
-        nodes.take_while(|node| !node.is_newline()).any(|node| node.is_comment())
-    };
-    match element.as_string_lit() {
-        Some(string)
-            if beside(&mut element.next_siblings()) || beside(&mut element.previous_siblings()) =>
-        {
-            let next = element.next_siblings().find(|node| !node.is_trivia());
-            next.into_iter().filter(CstNode::is_comma).for_each(CstNode::remove);
+    let comma = element.next_siblings().find(|node| !node.is_trivia()).filter(CstNode::is_comma);
+    let on_line = |node: &CstNode| !node.is_newline();
+    let to_comma = element.next_siblings().take_while(|node| comma.is_some() && node.is_trivia());
+    let after = comma.as_ref().unwrap_or(&element).next_siblings().take_while(on_line);
+    let mut beside = element.previous_siblings().take_while(on_line).chain(to_comma).chain(after);
+    match element.as_string_lit().filter(|_| beside.any(|node| node.is_comment())) {
+        Some(string) => {
+            comma.iter().cloned().for_each(CstNode::remove);
             let space = element.next_sibling().filter(CstNode::is_whitespace);
             space.into_iter().for_each(CstNode::remove);
             string.set_raw_value(String::new());
         }
-        _ => element.remove(),
+        None => element.clone().remove(),
     }
 }

@@ -11,8 +11,11 @@ mod parse;
 pub(crate) mod rewrite;
 mod schema;
 mod served;
+mod setting;
 mod sources;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -22,6 +25,7 @@ use std::sync::Arc;
 pub use keys::{Key, List, Shape, Switch, Text};
 pub use schema::schema;
 pub use served::Downloads;
+pub use setting::Setting;
 pub use sources::{Decision, Locations, Sources, user_file};
 
 use crate::policy::Source;

@@ -75,11 +75,9 @@ impl Parser<'_> {
     fn foreign(&self, value: &Value, strays: &Strays) -> Result<()> {
         match value {
             Value::Array(array) => array.elements.iter().try_for_each(|v| self.foreign(v, strays)),
-            Value::Object(object) => object.properties.iter().try_for_each(|property| match strays
-                .nested(property.name.as_str())
-            {
-                Some(advice) => Err(self.unknown(property, advice)),
-                None => self.foreign(&property.value, strays),
+            Value::Object(object) => object.properties.iter().try_for_each(|property| {
+                let stray = strays.nested(property).map(|advice| self.unknown(property, advice));
+                stray.map_or_else(|| self.foreign(&property.value, strays), Err)
             }),
             _ => Ok(()),
         }

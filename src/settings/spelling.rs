@@ -1,5 +1,7 @@
 //! What a mistyped or misplaced key was meant to be.
 
+use jsonc_parser::ast::{Object, ObjectProp};
+
 use super::keys::{self, Key, Shape};
 use crate::text::show;
 
@@ -43,6 +45,23 @@ pub(super) fn advice(typed: &str, keys: &[Key]) -> String {
     format!("the keys here are {}", names().collect::<Vec<_>>().join(", "))
 }
 
+/// Names the setting that `typed`, a dotted name, is most like.
+pub(super) fn nearest_setting(typed: &str) -> String {
+    let last = typed.rsplit('.').next().unwrap_or(typed);
+    let nearest = settings().min_by_key(|(_, key)| distance(last, key.name));
+    match nearest.filter(|(_, key)| distance(last, key.name) <= key.name.len() / 2) {
+        Some((path, Key { shape: Shape::Group(keys) | Shape::Named(keys), .. })) => {
+            let names: Vec<_> = keys.iter().map(|key| key.name).collect();
+            format!("{} is a group, which holds {}", path.join("."), names.join(", "))
+        }
+        Some((_, key)) if *key == keys::SERVER_URL => {
+            "only managed settings have a serverUrl".into()
+        }
+        Some((path, _)) => format!("did you mean {}?", path.join(".")),
+        None => "`vfsbox config get` lists them all".into(),
+    }
+}
+
 fn belongs(path: &[&str]) -> String {
     let nested: String = path.iter().map(|name| format!(": {{\"{name}\"")).collect();
     format!("it belongs at \"sandbox\"{nested}: …{}", "}".repeat(path.len()))
@@ -61,9 +80,12 @@ impl Strays {
         if resembles(typed, "sandbox") {
             return Some("did you mean \"sandbox\"?".into());
         }
-        let (first, last) = typed.split_once('.').unwrap_or(("", typed));
-        if resembles(first, "sandbox") {
-            return Some(advice(last.rsplit('.').next().unwrap_or(last), &[]));
+        if let Some((first, _)) = typed.split_once('.') {
+            let ours = resembles(first, "sandbox")
+                || typed.split('.').any(|n| self.only_ours(n).is_some());
+            let last = typed.rsplit('.').next().unwrap_or(typed);
+            let nearest = || self.0.iter().min_by_key(|(_, key)| distance(last, key.name));
+            return ours.then(nearest)?.map(|(path, _)| belongs(path));
         }
         let is = |key: &Key| {
             let slip = || typed.len().abs_diff(key.name.len()) < 4 && resembles(typed, key.name);
@@ -73,7 +95,18 @@ impl Strays {
     }
 
     /// Advice for a key inside another program's settings, if only the sandbox has such a key.
-    pub(super) fn nested(&self, typed: &str) -> Option<String> {
+    pub(super) fn nested(&self, property: &ObjectProp) -> Option<String> {
+        let holds_ours =
+            |object: &Object| keys::SANDBOX.iter().any(|key| object.get(key.name).is_some());
+        match property.name.as_str() {
+            "sandbox" if property.value.as_object().is_some_and(holds_ours) => {
+                Some("it belongs at the top level".into())
+            }
+            name => self.only_ours(name),
+        }
+    }
+
+    fn only_ours(&self, typed: &str) -> Option<String> {
         let is = |key: &Key| typed.eq_ignore_ascii_case(key.name) && is_distinctive(key);
         self.0.iter().find(|(_, key)| is(key)).map(|(path, _)| belongs(path))
     }
