@@ -5,10 +5,13 @@ pub mod cli;
 pub mod dial;
 pub mod dirs;
 mod error;
+pub mod guard;
 pub mod launch;
 pub mod net;
+mod os;
 pub mod policy;
 pub mod resolve;
+pub mod session;
 pub mod settings;
 mod text;
 

@@ -1,0 +1,207 @@
+//! Blanking the secrets in a tool's configuration, so that its other choices still apply.
+//!
+//! Bytes are overwritten and none is added or removed, so the host's size stays true.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::names_secret;
+
+/// `content` without its secrets, at the same length. The file's name tells its format.
+pub fn blank(path: &Path, content: &[u8]) -> Vec<u8> {
+    // In UTF-16, the ASCII that matters is every other byte.
+    let stride = match content {
+        [0xff, 0xfe, ..] => Some(0),
+        [0xfe, 0xff, ..] => Some(1),
+        _ => None,
+    };
+    let Some(low) = stride else { return blank_bytes(path, content.to_vec()) };
+    let narrow = |unit: &[u8]| if unit[1 - low] == 0 { unit[low] } else { 0x80 };
+    let before: Vec<u8> = content.chunks_exact(2).map(narrow).collect();
+    let (after, mut wide) = (blank_bytes(path, before.clone()), content.to_vec());
+    for ((unit, before), after) in wide.chunks_exact_mut(2).zip(before).zip(after) {
+        if before != after {
+            (unit[low], unit[1 - low]) = (after, 0);
+        }
+    }
+    wide
+}
+
+fn blank_bytes(path: &Path, mut text: Vec<u8>) -> Vec<u8> {
+    let first = text.iter().find(|byte| byte.is_ascii_graphic());
+    if first == Some(&b'<') || path.extension().is_some_and(|end| end == "xml") {
+        blank_elements(&mut text);
+    } else {
+        blank_settings(&mut text);
+    }
+    blank_urls(&mut text);
+    text
+}
+
+fn erase(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| !matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b' ');
+}
+
+fn find(text: &[u8], from: usize, needle: &[u8]) -> Option<usize> {
+    let found = text.get(from..)?.windows(needle.len()).position(|window| window == needle);
+    found.map(|at| from + at)
+}
+
+/// The first position at or after `from` whose byte `stops`, or the end.
+fn until(text: &[u8], from: usize, stops: impl Fn(u8) -> bool) -> usize {
+    text[from..].iter().position(|byte| stops(*byte)).map_or(text.len(), |at| from + at)
+}
+
+/// Erases each line of an INI, TOML, YAML or properties file that sets a secret, commented out
+/// or not, with the lines that continue it.
+fn blank_settings(text: &mut [u8]) {
+    let mut start = 0;
+    while start < text.len() {
+        let mut end = until(text, start, |byte| byte == b'\n');
+        if let Some(key) = secret_key(&text[start..end]) {
+            end = end_of_value(text, start..end);
+            // A git section may share its line with a key.
+            let header = text[start..start + key].iter().rposition(|byte| *byte == b']');
+            let header = header.filter(|_| text[start..].trim_ascii_start().starts_with(b"["));
+            erase(&mut text[start + header.map_or(0, |at| at + 1)..end]);
+        }
+        start = end + 1;
+    }
+}
+
+/// Where the name of a secret starts in a line that sets one.
+fn secret_key(line: &[u8]) -> Option<usize> {
+    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    let (mut at, mut names) = (0, 0);
+    let mut runs = line.chunk_by(|a, b| is_name(a) == is_name(b)).peekable();
+    while let Some(run) = runs.next() {
+        if is_name(&run[0]) {
+            names += 1;
+            let after = runs.peek().copied().unwrap_or_default();
+            let sign = after.iter().find(|byte| !b" \t\"'".contains(byte));
+            let in_url = line[..at].ends_with(b"://")
+                || line[..at].ends_with(b"?")
+                || line[..at].ends_with(b"&");
+            // Yarn's first format, and properties, may leave the sign out.
+            let unsigned = sign.is_none() && !after.is_empty() && (names == 1 || run[0] == b'_');
+            let sets = !in_url && (matches!(sign, Some(b'=' | b':')) || unsigned);
+            if sets && is_secret(run) {
+                return Some(at);
+            }
+        }
+        at += run.len();
+    }
+    let bundler = line.starts_with(b"BUNDLE_") && is_bundler_login(line);
+    bundler.then_some(0)
+}
+
+fn is_secret(key: &[u8]) -> bool {
+    let is = |known: &str| key.eq_ignore_ascii_case(known.as_bytes());
+    // These are switches and public names.
+    let harmless = ["always-auth", "npmAlwaysAuth", "credential", "signingKey"].into_iter().any(is);
+    !harmless && (names_secret(key) || ["key", "npmAuthIdent", "_auth"].into_iter().any(is))
+}
+
+/// Bundler keeps a login under the name of its host: `BUNDLE_GEMS__EXAMPLE__COM: "user:secret"`.
+fn is_bundler_login(line: &[u8]) -> bool {
+    let name = &line[..until(line, 0, |byte| byte == b':')];
+    let settings = ["BUILD__", "LOCAL__", "MIRROR__", "GEM__", "PATH__"];
+    find(name, 0, b"__").is_some()
+        && !settings.iter().any(|setting| name[b"BUNDLE_".len()..].starts_with(setting.as_bytes()))
+}
+
+/// The end of the last line of the value that starts in `line`.
+fn end_of_value(text: &[u8], line: Range<usize>) -> usize {
+    let line_end = |from| until(text, from, |byte| byte == b'\n');
+    let indent = |from| until(text, from, |byte| !matches!(byte, b' ' | b'\t')) - from;
+    let first = &text[line.clone()];
+    for quote in [&b"\"\"\""[..], b"'''"] {
+        if let Some(open) = find(first, 0, quote) {
+            return find(text, line.start + open + 3, quote).map_or(text.len(), line_end);
+        }
+    }
+    let is_block =
+        matches!(first.trim_ascii_end(), [.., b':' | b'=' | b'|' | b'>'] | [.., b'|' | b'>', b'-']);
+    let (mut end, depth) = (line.end, indent(line.start));
+    while end < text.len() {
+        let escaped = matches!(text[..end], [.., b'\\'] | [.., b'\\', b'\r']);
+        if !escaped && !(is_block && indent(end + 1) > depth) {
+            break;
+        }
+        end = line_end(end + 1);
+    }
+    end
+}
+
+/// Erases the secrets of Maven's and NuGet's XML.
+fn blank_elements(text: &mut [u8]) {
+    let mut at = 0;
+    while let Some(open) = find(text, at, b"<") {
+        let name_end =
+            until(text, open + 1, |byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(&byte));
+        let name = text[open + 1..name_end].to_vec();
+        let tag_end = until(text, name_end, |byte| matches!(byte, b'<' | b'>'));
+        at = tag_end;
+        if name.is_empty() || tag_end == text.len() {
+            continue;
+        }
+        let holds_secrets =
+            [&b"httpHeaders"[..], b"apikeys"].iter().any(|known| name.eq_ignore_ascii_case(known));
+        if text[tag_end - 1] != b'/' && (holds_secrets || names_secret(&name)) {
+            let close = [b"</", &name[..]].concat();
+            at = find(text, tag_end, &close).unwrap_or(text.len());
+            erase(&mut text[tag_end + 1..at.max(tag_end + 1)]);
+        } else {
+            blank_attributes(&mut text[name_end..tag_end]);
+        }
+    }
+}
+
+/// Erases the value in `key="ClearTextPassword" value="..."` and in `password="..."`.
+fn blank_attributes(tag: &mut [u8]) {
+    let mut values = Vec::new();
+    let mut at = 0;
+    while let Some(&quote) = tag.get(until(tag, at, |byte| matches!(byte, b'"' | b'\''))) {
+        let open = until(tag, at, |byte| byte == quote);
+        let close = until(tag, open + 1, |byte| byte == quote);
+        let name = tag[at..open].trim_ascii().strip_suffix(b"=").unwrap_or_default().trim_ascii();
+        values.push((name.to_ascii_lowercase(), open + 1..close));
+        at = (close + 1).min(tag.len());
+    }
+    let keyed =
+        values.iter().any(|(name, value)| name == b"key" && names_secret(&tag[value.clone()]));
+    for (name, value) in values {
+        if names_secret(&name) || keyed && name == b"value" {
+            erase(&mut tag[value]);
+        }
+    }
+}
+
+/// Overwrites logins and secret parameters in URLs, which stay valid and lead to the same host.
+fn blank_urls(text: &mut [u8]) {
+    let ends_url = |byte: u8| byte.is_ascii_whitespace() || b"\"<>".contains(&byte);
+    let mut at = 0;
+    while let Some(colon) = find(text, at, b"://") {
+        let start = colon + 3;
+        at = until(text, start, |byte| ends_url(byte) || byte == b'/');
+        if let Some(sign) = text[start..at].iter().rposition(|byte| *byte == b'@') {
+            let over_ssh = text[..colon].ends_with(b"ssh");
+            let login = &mut text[start..start + sign];
+            // Over HTTP a name alone is often a token, and a password may be only a filler.
+            if !over_ssh || login.contains(&b':') {
+                login.iter_mut().filter(|byte| **byte != b':').for_each(|byte| *byte = b'x');
+            }
+        }
+    }
+    at = 0;
+    while let Some(start) =
+        text[at..].iter().position(|byte| matches!(byte, b'?' | b'&')).map(|found| at + found + 1)
+    {
+        at = until(text, start, |byte| !byte.is_ascii_alphanumeric() && !b"_-;".contains(&byte));
+        if text.get(at) == Some(&b'=') && is_secret(&text[start..at]) {
+            let end = until(text, at, |byte| ends_url(byte) || b"&'".contains(&byte));
+            text[at + 1..end].fill(b'x');
+            at = end;
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What a command may write into git's own files: nothing that makes git run a program later.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use super::git_config::{GitConfig, Setting};
+use crate::os;
+use crate::policy::{Case, GitFile, Level, Policy};
+use crate::text::show;
+
+/// Keys that name no program and no file to read. `*` stands for a subsection, or ends a prefix.
+#[rustfmt::skip]
+const INERT: &[&str] = &[
+    "core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates",
+    "core.sparsecheckout*", "core.ignorecase", "core.symlinks", "core.precomposeunicode",
+    "core.autocrlf", "core.safecrlf", "core.eol", "core.quotepath", "core.longpaths",
+    "core.untrackedcache", "core.commitgraph", "core.compression", "core.abbrev",
+    "remote.*.fetch", "remote.*.push", "remote.*.mirror",
+    "remote.*.tagopt", "remote.*.promisor", "remote.*.partialclonefilter", "remote.*.prune",
+    "remote.*.gh-resolved",
+    "submodule.active", "submodule.*.active", "submodule.*.branch",
+    "extensions.worktreeconfig", "extensions.objectformat", "extensions.partialclone",
+    "extensions.relativeworktrees", "index.sparse", "index.version",
+    "user.name", "user.email", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default",
+    "push.autosetupremote", "fetch.prune", "merge.ff", "merge.conflictstyle", "rebase.autostash",
+    "rebase.autosquash", "rerere.enabled", "gc.auto", "maintenance.auto", "advice.*", "color.*",
+    "lfs.repositoryformatversion", "lfs.*.access",
+];
+
+/// Keys that are inert with one of these values.
+const INERT_VALUES: &[(&str, &[&str])] = &[
+    ("submodule.*.update", &["checkout", "rebase", "merge", "none"]),
+    ("extensions.refstorage", &["files", "reftable"]),
+    ("commit.gpgsign", &["false"]),
+    ("tag.gpgsign", &["false"]),
+    ("core.fsmonitor", &["false"]),
+];
+
+/// Checks that the file at `path` may go from `old` to `new`. The error says what was refused.
+pub fn check_git_file(
+    policy: &Policy,
+    kind: GitFile,
+    path: &Path,
+    old: &[u8],
+    new: &[u8],
+) -> Result<(), String> {
+    let dir = path.parent().unwrap_or(path);
+    let named = match kind {
+        _ if old == new => return Ok(()),
+        GitFile::Config => return check_config(policy, dir, old, new),
+        _ if new.is_empty() => return Ok(()),
+        GitFile::Pointer => pointer_path(new).ok_or("it must be `gitdir: PATH`")?,
+        GitFile::CommonDir => path_in_file(new).ok_or("it must be a path")?,
+    };
+    // A relative pointer moves with its folder, and only a `.git` is guarded wherever it is.
+    let holds_anywhere = named.is_absolute()
+        || kind == GitFile::CommonDir
+        || named.components().any(|part| part.as_os_str() == ".git");
+    let is_guarded = |git_dir: PathBuf| {
+        let config = policy.walk(&git_dir.join("config"), Case::Exact);
+        policy.verdict(&config).level == Level::Guarded(GitFile::Config)
+            || is_lifted(policy, &git_dir)
+    };
+    if holds_anywhere && locate(dir, &named).is_some_and(is_guarded) {
+        return Ok(());
+    }
+    Err(format!("it would lead git to {}, which is not a guarded git directory", show(&named)))
+}
+
+/// Whether the user has granted this folder's `config` by name, and so answers for it.
+fn is_lifted(policy: &Policy, git_dir: &Path) -> bool {
+    let config = git_dir.join("config");
+    let verdict = policy.verdict_at(&config);
+    verdict.level == Level::Writable
+        && verdict.rule.is_some_and(|rule| rule.target.to_path() == config)
+}
+
+/// The path in a `.git` file.
+pub(crate) fn pointer_path(content: &[u8]) -> Option<PathBuf> {
+    path_in_file(content.strip_prefix(b"gitdir: ")?)
+}
+
+/// The path in `commondir` or `gitdir`. Git drops line ends there, and nothing else.
+pub(crate) fn path_in_file(content: &[u8]) -> Option<PathBuf> {
+    let end = content.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n'))?;
+    let path = &content[..=end];
+    (!path.iter().any(u8::is_ascii_control)).then(|| os::from_bytes(path).into())
+}
+
+/// Where `named` leads from `dir`. After a name, which could be a link, `..` could lead anywhere.
+fn locate(dir: &Path, named: &Path) -> Option<PathBuf> {
+    let (mut place, mut descended) = (dir.to_owned(), false);
+    for part in named.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if descended => return None,
+            Component::ParentDir => drop(place.pop()),
+            _ => {
+                place.push(part);
+                descended = true;
+            }
+        }
+    }
+    Some(place)
+}
+
+fn check_config(policy: &Policy, dir: &Path, old: &[u8], new: &[u8]) -> Result<(), String> {
+    // Parsers disagree on what these mean, and git never writes them.
+    let lone_return = new.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
+    if lone_return || new.iter().any(|byte| byte.is_ascii_control() && !b"\t\r\n".contains(byte)) {
+        return Err("it holds a control character".into());
+    }
+    let new = GitConfig::parse(new)
+        .map_err(|error| format!("it is not a git config: {}", show(&error)))?;
+    let old = GitConfig::parse(old).unwrap_or_default();
+    let [old, new] = [&old, &new].map(|config| {
+        config.0.iter().filter(|set| !is_inert(policy, dir, set)).collect::<Vec<_>>()
+    });
+    // Order counts too: the last value of a key wins, and an include takes effect where it stands.
+    if old == new {
+        return Ok(());
+    }
+    let mut surplus = HashMap::<_, isize>::new();
+    new.iter().for_each(|set| *surplus.entry(set).or_default() += 1);
+    old.iter().for_each(|set| *surplus.entry(set).or_default() -= 1);
+    let changed = new.iter().chain(&old).find(|set| surplus[set] != 0);
+    Err(changed.map_or("it reorders settings".into(), |set| {
+        let subsection = set.subsection.iter().map(|name| String::from_utf8_lossy(name) + ".");
+        let name = format!("{}.{}{}", set.section, subsection.collect::<String>(), set.key);
+        format!("it changes {}", show(&name))
+    }))
+}
+
+fn is_inert(policy: &Policy, dir: &Path, set: &Setting) -> bool {
+    let name =
+        format!("{}.{}{}", set.section, if set.subsection.is_some() { "*." } else { "" }, set.key);
+    let value = set.value.as_deref().unwrap_or_default();
+    match &*name {
+        "core.worktree" => is_own_work_tree(policy, dir, value),
+        // `ext::COMMAND` runs it, and any other `NAME::` runs a helper. A leading dash is an option.
+        "remote.*.url"
+        | "remote.*.pushurl"
+        | "submodule.*.url"
+        | "branch.*.remote"
+        | "branch.*.pushremote"
+        | "remote.pushdefault" => {
+            let scheme = value
+                .iter()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte));
+            !value.starts_with(b"-") && !value[scheme.count()..].starts_with(b"::")
+        }
+        // These go to `git merge`, where a strategy is a program.
+        "branch.*.mergeoptions" => false,
+        _ if set.section == "branch" => true,
+        _ => {
+            let matches = |key: &&str| {
+                key.strip_suffix('*').map_or(name == *key, |start| name.starts_with(start))
+            };
+            INERT.iter().any(matches)
+                || INERT_VALUES.iter().any(|(key, values)| {
+                    name == *key && values.iter().any(|known| value == known.as_bytes())
+                })
+        }
+    }
+}
+
+/// A checkout outside writes wherever `core.worktree` says, so it must be a folder that commands
+/// can write already, and no part of a git directory.
+fn is_own_work_tree(policy: &Policy, dir: &Path, value: &[u8]) -> bool {
+    locate(dir, Path::new(&os::from_bytes(value))).is_some_and(|tree| {
+        let is_git = |dir: &Path| {
+            policy.verdict_at(&dir.join("config")).level == Level::Guarded(GitFile::Config)
+        };
+        policy.verdict_at(&tree.join(".git")).level == Level::Guarded(GitFile::Pointer)
+            && !tree.ancestors().any(is_git)
+    })
+}

@@ -1,0 +1,24 @@
+//! Linux and macOS.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::unistd::{Uid, User};
+
+/// The home that the account database gives this user, whatever `$HOME` says.
+pub fn account_home() -> Option<PathBuf> {
+    Some(User::from_uid(Uid::current()).ok()??.dir).filter(|home| home.is_absolute())
+}
+
+/// A name that was read from a file.
+pub fn from_bytes(bytes: &[u8]) -> OsString {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Gives this user, and no other, full access to a folder.
+pub fn make_private(dir: &Path) -> io::Result<()> {
+    fs::set_permissions(dir, fs::Permissions::from_mode(0o700))
+}

@@ -1,0 +1,72 @@
+//! The command's variables.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use super::Request;
+use super::draft::Draft;
+use super::limits::Limits;
+use crate::guard::names_secret;
+use crate::policy::{Access, Case, Policy, Source};
+use crate::settings::{List, Sources};
+use crate::text::show;
+use crate::{Error, Result, os};
+
+pub(super) type Variables = BTreeMap<OsString, OsString>;
+
+/// The caller's variables, with those that `--env` sets.
+pub(super) fn requested(draft: &Draft, request: &Request) -> Result<Variables> {
+    let mut env = draft.host.env.clone();
+    for flag in &request.env {
+        match assignment(flag) {
+            (name, _) if name.is_empty() => {
+                return Err(Error::new(format_args!("--env {}: a name is missing", show(flag))));
+            }
+            (name, Some(value)) => drop(env.insert(name, value)),
+            (_, None) => {}
+        }
+    }
+    env.insert("PWD".into(), super::disk::normalise(&draft.host.pwd).into());
+    Ok(env)
+}
+
+fn assignment(flag: &OsStr) -> (OsString, Option<OsString>) {
+    let mut parts = flag.as_encoded_bytes().splitn(2, |byte| *byte == b'=').map(os::from_bytes);
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+/// Takes out of `env` what looks like a credential and was not asked for, and gives those names.
+pub(super) fn withhold(
+    draft: &mut Draft,
+    env: &mut Variables,
+    request: &Request,
+    sources: &Sources,
+    limits: &Limits,
+) -> Vec<OsString> {
+    let flags = request.env.iter().map(|flag| assignment(flag).0);
+    let saved = sources.items(List::PassEnv, Source::User).map(|item| item.text.clone().into());
+    let asked: foldhash::HashSet<OsString> = flags.chain(saved).collect();
+    let is_withheld = |name: &OsString, _: &mut OsString| {
+        if !names_secret(name.as_encoded_bytes()) {
+            return false;
+        }
+        let forbidden = asked.contains(name) && !limits.permit_variable(name);
+        if forbidden {
+            draft.warnings.push(format!("managed settings do not permit passing {}", show(name)));
+        }
+        forbidden || !asked.contains(name)
+    };
+    env.extract_if(.., is_withheld).map(|(name, _)| name).collect()
+}
+
+/// Points variables that name a temporary folder out of reach at the session's.
+pub(super) fn redirect_temporary(draft: &Draft, env: &mut Variables, policy: &Policy) {
+    for name in ["TMPDIR", "TMP", "TEMP"] {
+        let Some(value) = env.get_mut(OsStr::new(name)) else { continue };
+        let cursor = policy.walk(&draft.host.disk.trace(Path::new(value)).real, Case::Exact);
+        if cursor.is_private() || policy.verdict(&cursor).permits(Access::Write).is_err() {
+            *value = "/tmp".into();
+        }
+    }
+}
