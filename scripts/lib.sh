@@ -20,3 +20,15 @@ install_missing() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qqy --no-install-recommends "${missing[@]}"
 }
+
+# Prints the path of a folder of this user's that lasts between runs, and creates it.
+# It is not in the home, since root hands it to an ordinary user to read.
+kept_dir() {
+    local dir=/var/tmp/vfsbox-$1-$EUID
+    [[ -e $dir ]] || mkdir -m 755 "$dir"
+    if [[ -L $dir || ! -O $dir ]]; then
+        echo "$0: $dir belongs to someone else" >&2
+        return 1
+    fi
+    echo "$dir"
+}
