@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::credentials::Vault;
 use crate::dial::tls::BUNDLE_VARIABLES;
 use crate::policy::network::Origin;
+use crate::text::quote;
 
 /// `ALL_PROXY` is HTTP too: given a SOCKS URL, Python's httpx fails for want of a module. The
 /// tools' own variables are here since they outrank a proxy named in a configuration file.
@@ -49,6 +50,17 @@ if (direct && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy") && pro
   };
 "#;
 
+/// ssh takes a proxy only as a command, and not every machine has a netcat that can be one.
+const SSH_PROXY: &str = r#"exec 3<>/dev/tcp/127.0.0.1/PORT
+[[ $1 == *:* ]] && set -- "[$1]" "$2"
+printf 'CONNECT %s:%s HTTP/1.1\r\n\r\n' "$1" "$2" >&3
+read -r _ status reason <&3
+[[ $status == 200 ]] || { echo "$reason" >&2; exit 1; }
+read -r _ <&3
+cat <&0 >&3 2>/dev/null &
+exec cat <&3
+"#;
+
 /// An environment being adjusted, and the files that it comes to name.
 pub(super) struct Setup<'a> {
     pub env: BTreeMap<OsString, OsString>,
@@ -73,6 +85,12 @@ impl<'a> Setup<'a> {
             self.set(name, &url);
         }
         self.git_config("http.proxy", &url);
+        if !self.env.contains_key(OsStr::new("GIT_SSH")) {
+            let script = self.file(".vfsbox-ssh", SSH_PROXY.replace("PORT", &port.to_string()));
+            let option = format!("ProxyCommand=bash {} %h %p", quote(&script));
+            self.env.entry("GIT_SSH_COMMAND".into()).or_insert("ssh".into());
+            self.append("GIT_SSH_COMMAND", &format!("-o {}", quote(&option)));
+        }
         self.set("NODE_USE_ENV_PROXY", "1");
         let script = self.file(".vfsbox-fetch.cjs", NODE_FETCH.replace("PORT", &port.to_string()));
         self.append("NODE_OPTIONS", &format!("--require {:?}", script.display().to_string()));

@@ -25,11 +25,15 @@ pub(super) struct Login {
 
 pub(super) struct Helpers {
     policy: Arc<Policy>,
+    /// Earlier runs could write it, even if this one cannot.
+    workspace: Option<PathBuf>,
 }
 
 impl Helpers {
     pub fn new(resolved: &Resolved) -> Self {
-        Self { policy: Arc::clone(&resolved.policy) }
+        let workspace =
+            Some(resolved.workspace.clone()).filter(|at| !resolved.home.starts_with(at));
+        Self { policy: Arc::clone(&resolved.policy), workspace }
     }
 
     pub async fn fetch(&self, origin: &Origin) -> Result<Login> {
@@ -56,8 +60,10 @@ impl Helpers {
     /// The folders of `PATH`, with links resolved, that the command cannot change.
     fn trusted_path(&self) -> Vec<PathBuf> {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let fixed =
-            |folder: &PathBuf| self.policy.verdict_at(folder).permits(Access::Write).is_err();
+        let fixed = |folder: &PathBuf| {
+            self.policy.verdict_at(folder).permits(Access::Write).is_err()
+                && !self.workspace.as_ref().is_some_and(|workspace| folder.starts_with(workspace))
+        };
         let named = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
         named.filter(fixed).flat_map(std::fs::canonicalize).filter(fixed).collect()
     }

@@ -132,3 +132,46 @@ impl Body for Masked {
         Poll::Ready(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn an_event_is_not_held_back() {
+        let mut mask = Mask::new(["secret".to_owned()].into()).unwrap();
+        assert_eq!(mask.pass(b"data: a secret\n\n"), b"data: a ******\n\n");
+        assert_eq!(mask.pass(b"a sec"), b"a ");
+        assert_eq!(mask.pass(b"ond"), b"second");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(8),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn only_secrets_are_masked_however_the_stream_is_cut(
+            secrets in vec("[ab]{2,6}", 1..4),
+            pieces in vec("[abc]{0,2}[ab]{0,7}", 0..8),
+        ) {
+            let whole = pieces.concat();
+            let mut expected = whole.clone().into_bytes();
+            for start in 0..whole.len() {
+                for secret in secrets.iter().filter(|secret| whole[start..].starts_with(*secret)) {
+                    expected[start..start + secret.len()].fill(b'*');
+                }
+            }
+            let mut mask = Mask::new(secrets.into()).unwrap();
+            let mut passed: Vec<_> = pieces.iter().flat_map(|p| mask.pass(p.as_bytes())).collect();
+            passed.extend(mask.finish());
+            prop_assert_eq!(String::from_utf8(passed), String::from_utf8(expected));
+        }
+    }
+}

@@ -15,6 +15,8 @@ use crate::error::{Context, Result};
 
 /// Connections served at once.
 const MAX_CONNECTIONS: usize = 4096;
+/// So many fit any limit on descriptors, which a library's caller would rather keep as it is.
+const FEW_CONNECTIONS: usize = 32;
 /// How long data that the command sent just before its end has to get out.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
@@ -59,6 +61,9 @@ async fn accept(listener: TcpListener, gate: Arc<Gate>) {
             sleep(Duration::from_millis(20)).await;
             continue;
         };
+        if places.available_permits() == MAX_CONNECTIONS - FEW_CONNECTIONS {
+            crate::os::raise_descriptor_limit();
+        }
         let (gate, place) = (Arc::clone(&gate), Arc::clone(&places).try_acquire_owned());
         tokio::spawn(async move {
             match place {

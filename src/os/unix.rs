@@ -22,3 +22,11 @@ pub fn from_bytes(bytes: &[u8]) -> OsString {
 pub fn make_private(dir: &Path) -> io::Result<()> {
     fs::set_permissions(dir, fs::Permissions::from_mode(0o700))
 }
+
+/// Lets this process open as many files as it may. Children inherit that, so start them first.
+pub fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // macOS has no maximum, yet refuses more than OPEN_MAX.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+}

@@ -18,3 +18,6 @@ pub fn from_bytes(bytes: &[u8]) -> OsString {
 pub fn make_private(_dir: &Path) -> io::Result<()> {
     Ok(())
 }
+
+/// Handles have no limit that a process could raise.
+pub fn raise_descriptor_limit() {}

@@ -133,11 +133,14 @@ pub fn resolve(request: &Request) -> Result<Resolved> {
 
     let mut env = environment::requested(&draft, request)?;
     let mut withheld = Vec::new();
+    let mut network = network::rules(&mut draft, request, &sources)?;
     if decision.on {
-        withheld = environment::withhold(&mut draft, &mut env, request, &sources, &limits);
+        network.credentials = network::credentials(&mut draft, &sources, git.as_ref(), &env)?;
+        withheld = network::withhold(&mut env, &network.credentials);
+        withheld.extend(environment::withhold(&mut draft, &mut env, request, &sources, &limits));
+        network::pass_socket_variables(&draft, &mut env, &mut withheld, &sockets);
         environment::redirect_temporary(&draft, &mut env, &policy);
     }
-    let network = network::resolve(request, &sources)?;
     let Draft { notes, warnings, .. } = draft;
     Ok(Resolved {
         enabled: decision.on,

@@ -197,6 +197,20 @@ impl HostRule {
             && !matches!((&self.hosts, host), (Hosts::Name(own), Host::Name(name)) if own != name)
     }
 
+    /// Whether some host and port is allowed by both this and `other`.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let matches_part_of = |wide: &Self, narrow: &Self| {
+            let example = match &narrow.hosts {
+                Hosts::Any => return false,
+                Hosts::Name(name) => Host::Name(name.clone()),
+                Hosts::Subdomains(domain) => Host::Name(format!("*.{domain}")),
+                Hosts::Range(range) => Host::Address(range.network()),
+            };
+            wide.matches(&example, narrow.port.or(wide.port).unwrap_or_default())
+        };
+        self.hosts == Hosts::Any || matches_part_of(self, other) || matches_part_of(other, self)
+    }
+
     /// Whether it matches, as a blocked host does: a name includes its subdomains.
     pub fn covers(&self, host: &Host, port: u16) -> bool {
         self.port.is_none_or(|own| own == port)

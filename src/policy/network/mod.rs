@@ -5,6 +5,8 @@
 
 mod host;
 mod secret;
+#[cfg(test)]
+mod tests;
 
 use std::net::IpAddr;
 
