@@ -7,6 +7,7 @@ mod contender;
 mod fixture;
 mod host;
 mod measure;
+mod origin;
 mod report;
 mod workloads;
 
@@ -50,6 +51,7 @@ struct Args {
 
 fn measure(args: &Args) -> Result<()> {
     let host = Host::enter()?;
+    origin::start()?;
     let mut contenders = Contender::all(&host, &args.vfsbox)?;
     contenders.retain(|it| args.contenders.is_empty() || args.contenders.contains(&it.family()));
     let mut workloads = workloads::all();

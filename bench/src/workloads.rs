@@ -1,6 +1,7 @@
 //! What is timed, against whom, and the target for it.
 
 use crate::fixture::{self, Fixture};
+use crate::origin::ADDRESS;
 
 /// One line of the results.
 ///
@@ -70,6 +71,7 @@ pub fn all() -> Vec<Workload> {
     }
     all.extend(files());
     all.extend(builds());
+    all.extend(network());
     all.push(agents_hour());
     all.extend(untuned());
     all
@@ -148,6 +150,21 @@ fn builds() -> Vec<Workload> {
         work("pip-install", fixture::WHEELS, pip)
             .check("$OUT/bin/python -c 'import flask, requests, rich'")
             .target(1.1, "native"),
+    ]
+}
+
+fn network() -> [Workload; 3] {
+    let restricted = |workload| Workload { flags: &["--allow-host", ADDRESS], ..workload };
+    let download = |name, how| {
+        let line = format!("curl -fsS {how} -o /dev/null -w '%{{size_download}}' {ADDRESS}");
+        restricted(work(name, fixture::EMPTY, &line)).target(2.0, "native")
+    };
+    [
+        // An open launch has a budget of 3 ms, and restricting it may add as much again.
+        restricted(work("launch-proxy", fixture::SMALL, "/bin/true")).target(2.0, "launch/vfsbox"),
+        // A tunnel is what carries HTTPS, here without the cost of the cipher at either end.
+        download("proxy-tunnel-1g", "--proxytunnel"),
+        download("proxy-http-1g", ""),
     ]
 }
 
