@@ -13,6 +13,7 @@ pub mod policy;
 pub mod resolve;
 pub mod session;
 pub mod settings;
+pub mod suggest;
 mod text;
 
 pub use error::{Error, Result};

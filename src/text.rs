@@ -17,6 +17,15 @@ pub fn show(text: &(impl AsRef<OsStr> + ?Sized)) -> impl Display + '_ {
     })
 }
 
+/// Displays one line of JSON with the characters that [`show`] escapes escaped in JSON's way.
+pub fn show_json(json: &str) -> impl Display + '_ {
+    fmt::from_fn(move |f| {
+        json.chars().try_for_each(|c| {
+            if is_unsafe(c) { write!(f, "\\u{:04x}", u32::from(c)) } else { f.write_char(c) }
+        })
+    })
+}
+
 /// Whether a terminal would act on `c` rather than show it.
 fn is_unsafe(c: char) -> bool {
     c.is_control()

@@ -1,10 +1,15 @@
 //! The command line. It parses and prints; each command's logic is in the library.
 
+mod log;
+mod refusals;
+mod suggest;
+
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::Result;
+use crate::error::{Context, Result};
 
 /// vfsbox itself failed, and the command did not start or lost its view.
 const FAILED: u8 = 125;
@@ -19,6 +24,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show what was refused, and by which rule
+    Log(log::Args),
+    /// Work out the narrowest rules that would have let a run through
+    Suggest(suggest::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -26,6 +35,8 @@ enum Command {
 impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Log(args) => args.execute(),
+            Self::Suggest(args) => args.execute(),
             Self::Completions { shell } => {
                 clap_complete::generate(
                     shell,
@@ -36,6 +47,14 @@ impl Command {
                 Ok(ExitCode::SUCCESS)
             }
         }
+    }
+}
+
+/// Writes to standard output, with colour only where it is wanted. A closed pipe is no error.
+fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the output"),
     }
 }
 

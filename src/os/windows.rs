@@ -19,5 +19,10 @@ pub fn make_private(_dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether this user may change `path`, as far as its attributes tell.
+pub fn is_writable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_dir() || !found.permissions().readonly())
+}
+
 /// Handles have no limit that a process could raise.
 pub fn raise_descriptor_limit() {}

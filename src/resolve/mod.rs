@@ -76,6 +76,11 @@ pub struct Resolved {
     pub warnings: Vec<String>,
 }
 
+/// The workspace of a command started here. No settings are read, so broken ones do not matter.
+pub fn workspace() -> Result<PathBuf> {
+    Ok(Host::new(&Request::default())?.workspace)
+}
+
 /// Works out the policy for `request` from the settings and the state of the machine.
 pub fn resolve(request: &Request) -> Result<Resolved> {
     let host = Host::new(request)?;

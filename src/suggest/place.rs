@@ -10,16 +10,33 @@ use crate::resolve::{Resolved, canonical};
 
 /// The folders in the home that all programs share, each keeping its own folder in them.
 const SHARED: &[&str] = &[
-    ".config", ".cache", ".local", ".local/share", ".local/state", "Library",
-    "Library/Application Support", "Library/Caches", "Library/Preferences", "AppData",
-    "AppData/Local", "AppData/Roaming",
+    ".config",
+    ".cache",
+    ".local",
+    ".local/share",
+    ".local/state",
+    "Library",
+    "Library/Application Support",
+    "Library/Caches",
+    "Library/Preferences",
+    "AppData",
+    "AppData/Local",
+    "AppData/Roaming",
 ];
 const SHARED_VARIABLES: &[&str] =
     &["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"];
 /// Folders that hold too much to be granted for the sake of one file in them.
 const MIXED: &[&str] = &[
-    "Desktop", "Documents", "Downloads", "Pictures", "/var/tmp", "/var/lib", "/var/log",
-    "/var/cache", "/usr/local", "/run/user",
+    "Desktop",
+    "Documents",
+    "Downloads",
+    "Pictures",
+    "/var/tmp",
+    "/var/lib",
+    "/var/log",
+    "/var/cache",
+    "/usr/local",
+    "/run/user",
 ];
 /// Places in the home that an installer writes together, though it stops at the first refusal.
 const INSTALLS: &[&[&str]] = &[
@@ -37,7 +54,8 @@ pub(super) struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(resolved: &'a Resolved, home: &'a Path, records: &'a [Record]) -> Self {
+    pub fn new(resolved: &'a Resolved, records: &'a [Record]) -> Self {
+        let home = &resolved.home;
         let moved = SHARED_VARIABLES.iter().filter_map(|name| resolved.env.get(OsStr::new(name)));
         let shared = (SHARED.iter().map(|name| home.join(name)).chain(moved.map(PathBuf::from)))
             .flat_map(|folder| [canonical(&folder), folder]);
@@ -60,9 +78,11 @@ impl<'a> Places<'a> {
     /// The folder of the one program that `path` belongs to: `~/.config/app` or `~/.app`.
     fn program_folder<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         path.ancestors().skip(1).filter(|folder| self.is_one_purpose(folder)).find(|folder| {
-            let is_hidden = folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+            let is_hidden =
+                folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
             folder.parent().is_some_and(|parent| {
-                parent == self.home && is_hidden || self.shared.iter().any(|shared| shared == parent)
+                parent == self.home && is_hidden
+                    || self.shared.iter().any(|shared| shared == parent)
             })
         })
     }
@@ -74,7 +94,9 @@ impl<'a> Places<'a> {
         match (denial.access, linked) {
             (Access::Read, linked) => vec![Grant::Read(linked.unwrap_or_else(|| path.into()))],
             (_, Some(target)) if target.is_dir() => vec![Grant::folder(target)],
-            _ if denial.source == Some(Source::WorkingDirectory) && path.starts_with(&self.resolved.workspace) => {
+            _ if denial.source == Some(Source::WorkingDirectory)
+                && path.starts_with(&self.resolved.workspace) =>
+            {
                 vec![Grant::folder(&self.resolved.workspace)]
             }
             _ => {
@@ -99,14 +121,17 @@ impl<'a> Places<'a> {
             return path;
         }
         let mut others = self.records.iter().map(|record| Path::new(&record.denial.path));
-        others.find(|other| other.starts_with(path) && !self.is_too_wide(other) && *other != path).unwrap_or(path)
+        others
+            .find(|other| other.starts_with(path) && !self.is_too_wide(other) && *other != path)
+            .unwrap_or(path)
     }
 
     /// The places that a global install writes, if `path` is in one.
     fn installation(&self, path: &Path) -> Option<Vec<Grant>> {
         let known = INSTALLS.iter().find_map(|places| {
             let mut places: Vec<_> = places.iter().map(|place| self.home.join(place)).collect();
-            let is_ours = |place: &PathBuf| path.starts_with(place) && !place.ends_with(".local/bin");
+            let is_ours =
+                |place: &PathBuf| path.starts_with(place) && !place.ends_with(".local/bin");
             let covering = places.iter().position(is_ours)?;
             places.swap(0, covering);
             Some(places)
@@ -116,12 +141,16 @@ impl<'a> Places<'a> {
             path.ancestors().find_map(|packages| {
                 let (name, lib) = (packages.file_name()?.to_str()?, packages.parent()?);
                 let is_packages = name == "node_modules" || name.starts_with("python3.");
-                let is_package = is_packages && lib.ends_with("lib") && !path.iter().any(|name| name == "__pycache__");
+                let is_package = is_packages
+                    && lib.ends_with("lib")
+                    && !path.iter().any(|name| name == "__pycache__");
                 is_package.then(|| vec![packages.into(), lib.with_file_name("bin")])
             })
         };
         let grant = |path: PathBuf| Grant::Write {
-            is_folder: !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".crates")),
+            is_folder: !path
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b".crates")),
             path,
         };
         Some(known.or_else(under_prefix)?.into_iter().map(grant).collect())
@@ -133,9 +162,15 @@ impl<'a> Places<'a> {
         match (self.program_folder(path), parent) {
             _ if in_place && path.is_dir() => Grant::folder(path),
             // A program writes more than one file of its own: a lock, a journal, a copy to rename.
-            (Some(own), Some(parent)) if !parent.is_dir() || own.iter().any(|name| name == ".cache") => Grant::folder(own),
+            (Some(own), Some(parent))
+                if !parent.is_dir() || own.iter().any(|name| name == ".cache") =>
+            {
+                Grant::folder(own)
+            }
             (Some(_), Some(parent)) => Grant::folder(parent),
-            (None, Some(parent)) if !(in_place && path.exists()) && parent.is_dir() => Grant::folder(parent),
+            (None, Some(parent)) if !(in_place && path.exists()) && parent.is_dir() => {
+                Grant::folder(parent)
+            }
             (None, Some(parent)) if op != Op::Mkdir && !parent.exists() => Grant::folder(parent),
             // Only a grant of its folder lets a name come or go, however wide that folder is.
             _ if matches!(op, Op::Rename | Op::Remove | Op::Link | Op::Symlink) => {
