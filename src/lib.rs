@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod cli;
+mod config;
 pub mod dial;
 pub mod dirs;
 mod error;

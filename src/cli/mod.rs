@@ -1,5 +1,6 @@
 //! The command line. It parses and prints; each command's logic is in the library.
 
+mod config;
 mod log;
 mod refusals;
 mod suggest;
@@ -28,6 +29,8 @@ enum Command {
     Log(log::Args),
     /// Work out the narrowest rules that would have let a run through
     Suggest(suggest::Args),
+    /// Change your settings, in a dialog or from a script
+    Config(config::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -37,6 +40,7 @@ impl Command {
         match self {
             Self::Log(args) => args.execute(),
             Self::Suggest(args) => args.execute(),
+            Self::Config(args) => args.execute(),
             Self::Completions { shell } => {
                 clap_complete::generate(
                     shell,

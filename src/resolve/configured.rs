@@ -1,6 +1,7 @@
 //! The rules that people wrote: flags, settings files and the session's grants.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -162,10 +163,15 @@ fn interpret(draft: &mut Draft, line: &mut Line, raw: &Path) -> Result<()> {
 
 /// Adds the rules of `lines`, and gives the sockets that they grant.
 pub(super) fn apply(draft: &mut Draft, lines: &[Line], limits: &Limits) -> Vec<PathBuf> {
-    let mut sockets = Vec::new();
+    let (host, mut sockets) = (draft.host, Vec::new());
+    let named_directly = LazyCell::new(|| {
+        let traces = lines.iter().filter_map(|line| Some(line.asks(host)?.1));
+        let direct = traces.filter(|trace| !trace.hops.iter().any(|hop| hop.is_last()));
+        direct.map(|trace| trace.real).collect::<foldhash::HashSet<_>>()
+    });
     for line in lines {
         if let Some((access, trace)) = line.asks(draft.host)
-            && may_grant(draft, line, access, &trace, limits)
+            && may_grant(draft, line, access, &trace, limits, |path| named_directly.contains(path))
         {
             draft.show_way(&trace, line.source);
             let effect = match access {
@@ -201,6 +207,7 @@ fn may_grant(
     access: Access,
     trace: &Trace,
     limits: &Limits,
+    is_named_directly: impl Fn(&Path) -> bool,
 ) -> bool {
     let (host, target) = (draft.host, show(&trace.real));
     let is_pattern = trace.kind == Kind::Missing && line.readings[0].pattern.is_some();
@@ -241,7 +248,10 @@ fn may_grant(
         }
         return true;
     };
-    line.note(draft, problem);
+    // `config allow` saves a link together with its target, which leaves nothing to say.
+    if !(is_link && is_named_directly(&trace.real)) {
+        line.note(draft, problem);
+    }
     false
 }
 

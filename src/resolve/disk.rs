@@ -138,7 +138,7 @@ pub fn canonical(path: &Path) -> PathBuf {
 }
 
 /// Drops `.`, `..`, and doubled and trailing slashes, without a look at the disk.
-pub(super) fn normalise(path: &Path) -> PathBuf {
+pub(crate) fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::with_capacity(path.as_os_str().len());
     for part in path.components() {
         match part {

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use disk::canonical;
+pub(crate) use disk::normalise;
 pub use limits::Limits;
 pub use request::{Request, Server, ServerKind};
 
@@ -89,13 +90,10 @@ pub fn resolve(request: &Request) -> Result<Resolved> {
         request.managed.iter().map(|file| host.cwd.join(host.tilde(file))).collect();
     let server = request.server.as_ref().map(|server| &*server.name);
     let (dirs, cwd) = (&host.dirs, &host.cwd);
-    let sources = Sources::load(&Locations {
-        dirs,
-        cwd,
-        settings: settings.as_deref(),
-        managed: &managed,
-        server,
-    })?;
+    let sources = Sources::load_with(
+        &Locations { dirs, cwd, settings: settings.as_deref(), managed: &managed, server },
+        request.draft.clone(),
+    )?;
     let named = host.var("VFSBOX_SESSION").map(|name| name.to_string_lossy().into_owned());
     let session = Session::new(dirs, request.session.clone().or(named), &host.workspace);
     let state = session.state()?;
@@ -173,6 +171,7 @@ impl Resolved {
     /// while the result lives. It fails if the working directory is denied.
     pub fn prepare(&self) -> Result<SessionHold> {
         self.check_cwd(&self.cwd)?;
+        self.sources.downloads.save()?;
         self.session.hold(&self.tmp)
     }
 

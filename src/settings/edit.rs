@@ -1,16 +1,19 @@
 //! Changes to a settings file. A change that would leave the file invalid is not made.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 
 use super::{List, Settings, Switch, rewrite};
 use crate::Result;
 use crate::dirs::Dirs;
+use crate::error::Context;
 use crate::policy::Source;
+use crate::text::show;
 
 /// The value of one setting.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(untagged)]
 pub enum Value {
     /// On or off.
     Switch(bool),
@@ -96,8 +99,18 @@ impl Change {
             }
             Action::Add(entry) => add(&created().array_value_or_set(name), entry),
             Action::Unset => {
-                if let Some(property) = existing().and_then(|object| object.get(name)) {
+                // A group that is left with nothing in it, not even a comment, goes too.
+                let is_bare = |group: &CstObject| {
+                    group.properties().is_empty()
+                        && !group.children().iter().any(CstNode::is_comment)
+                };
+                let mut doomed = existing().and_then(|object| object.get(name));
+                for _ in &self.key {
+                    let Some(property) = doomed else { break };
+                    let group = property.parent().and_then(|parent| parent.as_object());
                     property.remove();
+                    doomed =
+                        group.filter(is_bare).and_then(|group| group.parent()?.as_object_prop());
                 }
             }
             Action::Remove(entry) => {
@@ -133,6 +146,16 @@ pub fn apply_if(
         accept(Settings::parse(&bytes, file, Source::User)?)?;
         Ok(bytes)
     })
+}
+
+/// The entry that stands for exactly this absolute path.
+pub fn path_entry(path: &Path, home: &Path) -> Result<String> {
+    let rest = path.strip_prefix(home).ok().filter(|_| home.parent().is_some());
+    let short: PathBuf =
+        rest.map_or(path.into(), |rest| Path::new("~").join(rest).iter().collect());
+    let entry = short.to_str().ok_or("settings hold only UTF-8 names; use a flag");
+    let entry = entry.context(show(path))?.replace('$', "$$");
+    Ok(if entry.ends_with(char::is_whitespace) { entry + "/" } else { entry })
 }
 
 fn text(element: &CstNode) -> String {

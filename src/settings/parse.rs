@@ -108,6 +108,10 @@ impl Parser<'_> {
                     if name.is_empty() || name.trim_matches(is_blank) != name {
                         return Err(self.unknown(named, "a name cannot start or end with a space"));
                     }
+                    // A variable that names no hosts is still not to be read.
+                    if keys[0].shape == Shape::InjectHosts && source == Source::User {
+                        self.settings.credentials.insert(name.into(), Vec::new());
+                    }
                     self.group(named, keys, Some(name))?;
                 }
             }

@@ -5,6 +5,7 @@ use super::jsonc::SYNTAX;
 use super::keys::{self, ANY_NAME, Key, Shape, Text};
 use super::spelling::{self, quote};
 use super::{Item, Sources};
+use crate::policy::Source;
 use crate::{Error, Result};
 
 /// A key that holds a value, with its place.
@@ -67,6 +68,34 @@ impl Setting {
             let (typed, advice) = (quote(typed), spelling::nearest_setting(name));
             Error::new(format_args!("no setting is named {typed}; {advice}"))
         })
+    }
+
+    /// The server whose section it is in, if any.
+    pub fn server(&self) -> Option<&str> {
+        self.owner.as_deref().filter(|_| self.key.shape != Shape::InjectHosts)
+    }
+
+    /// Its name without the groups that only lengthen it.
+    pub fn short_name(&self) -> String {
+        let says_little =
+            |name: &&str| ["userPolicy", "filesystem", "network", "seatbelt"].contains(name);
+        let names = self.path.iter().map(String::as_str).filter(|name| !says_little(name));
+        names.collect::<Vec<_>>().join(".")
+    }
+
+    /// Whether its value is kept off the screen.
+    pub fn is_secret(&self) -> bool {
+        self.key.shape == Shape::Text(Text::ProxyPassword)
+    }
+
+    /// The project or managed source that decides it, whatever the user sets.
+    pub fn fixed_by(&self, sources: &Sources) -> Option<Source> {
+        let source = match self.key.shape {
+            Shape::Switch(switch) => sources.switch(switch).source,
+            Shape::Text(Text::ProxyUrl) => sources.proxy().ok()??.1,
+            _ => return None,
+        };
+        matches!(source, Source::Managed | Source::Project).then_some(source)
     }
 
     /// Reads a value from command-line words. A list is a JSON array, or one word an entry.

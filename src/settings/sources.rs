@@ -67,9 +67,15 @@ impl Decision {
 impl Sources {
     /// Reads every source. A file that is absent costs one system call.
     pub fn load(at: &Locations) -> Result<Self> {
-        let user = match at.settings {
-            Some(file) => Settings::parse(&jsonc::read(file)?, file, Source::User)?,
-            None => {
+        Self::load_with(at, None)
+    }
+
+    /// Like [`load`](Self::load), with `draft` standing in for the user's file if there is one.
+    pub fn load_with(at: &Locations, draft: Option<Settings>) -> Result<Self> {
+        let user = match (draft, at.settings) {
+            (Some(draft), _) => draft,
+            (None, Some(file)) => Settings::parse(&jsonc::read(file)?, file, Source::User)?,
+            (None, None) => {
                 let file = user_file(at.dirs);
                 let bytes = jsonc::read_if_present(&file)?.unwrap_or_default();
                 Settings::parse(&bytes, &file, Source::User)?

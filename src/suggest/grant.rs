@@ -96,7 +96,7 @@ impl Grant {
 
     /// The edits that put it in a settings file. [`prepare`](Self::prepare) it when they are saved.
     pub fn changes(&self, home: &Path) -> Result<Vec<Change>> {
-        let add = |list, path: &Path| Ok(Change::add(list, entry(path, home)?));
+        let add = |list, path: &Path| Ok(Change::add(list, edit::path_entry(path, home)?));
         match self {
             Self::Read(path) => vec![add(List::ReadonlyPaths, path)],
             Self::Write { path, .. } => vec![add(List::ReadwritePaths, path)],
@@ -128,12 +128,6 @@ impl Grant {
             _ => Ok(()),
         }
     }
-}
-
-fn entry(path: &Path, home: &Path) -> Result<String> {
-    let short = path.strip_prefix(home).map_or(path.into(), |rest| Path::new("~").join(rest));
-    let entry = short.to_str().map(|entry| entry.replace('$', "$$"));
-    entry.ok_or("settings hold only UTF-8 names; use a flag").context(text::show(path))
 }
 
 fn changes(grants: &[Grant], home: &Path) -> Result<Vec<Change>> {

@@ -5,3 +5,5 @@
 pub mod harness;
 
 mod completions;
+#[cfg(unix)]
+mod config;
