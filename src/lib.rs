@@ -8,6 +8,7 @@ pub mod dirs;
 mod error;
 pub mod guard;
 pub mod launch;
+pub mod mcp;
 pub mod net;
 mod os;
 pub mod policy;

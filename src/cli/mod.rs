@@ -4,6 +4,7 @@ mod config;
 mod log;
 mod refusals;
 mod suggest;
+mod wrap;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -31,6 +32,10 @@ enum Command {
     Suggest(suggest::Args),
     /// Change your settings, in a dialog or from a script
     Config(config::Args),
+    /// Put the local servers of an MCP client's config behind vfsbox
+    Wrap(wrap::Args),
+    /// Undo `wrap`
+    Unwrap(wrap::Config),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -41,6 +46,8 @@ impl Command {
             Self::Log(args) => args.execute(),
             Self::Suggest(args) => args.execute(),
             Self::Config(args) => args.execute(),
+            Self::Wrap(args) => args.execute(),
+            Self::Unwrap(config) => config.restore(),
             Self::Completions { shell } => {
                 clap_complete::generate(
                     shell,

@@ -4,6 +4,7 @@
 
 pub mod harness;
 
+mod agents;
 mod completions;
 #[cfg(unix)]
 mod config;

@@ -1,0 +1,3 @@
+//! Servers, client configs, the tool server and the library.
+
+mod wrap;
