@@ -1,8 +1,11 @@
 //! The command line. It parses and prints; each command's logic is in the library.
 
+mod check;
 mod config;
 mod log;
+mod policy;
 mod refusals;
+mod status;
 mod suggest;
 mod wrap;
 
@@ -26,6 +29,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the policy that a command would get here
+    Policy(policy::Args),
+    /// Say whether a path or host is allowed, and by which rule
+    Check(check::Args),
+    /// Say whether the sandbox is on, and who decided
+    Status(status::Args),
+    /// Turn the sandbox on
+    Enable(status::SwitchArgs),
+    /// Turn the sandbox off
+    Disable(status::SwitchArgs),
     /// Show what was refused, and by which rule
     Log(log::Args),
     /// Work out the narrowest rules that would have let a run through
@@ -43,6 +56,11 @@ enum Command {
 impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Policy(args) => args.execute(),
+            Self::Check(args) => Ok(args.execute()),
+            Self::Status(args) => args.execute(),
+            Self::Enable(args) => args.execute(true),
+            Self::Disable(args) => args.execute(false),
             Self::Log(args) => args.execute(),
             Self::Suggest(args) => args.execute(),
             Self::Config(args) => args.execute(),

@@ -193,7 +193,12 @@ pub(super) fn apply(draft: &mut Draft, lines: &[Line], limits: &Limits) -> Vec<P
             _ => continue,
         };
         for reading in &line.readings {
-            restrict(draft, line, reading, &line.rule(Target::anywhere(), effect));
+            let mut rule = line.rule(Target::anywhere(), effect);
+            if effect == Effect::Restrict && reading.pattern.is_none() {
+                // No exception reaches the grant, so none may reach what is left when it is dropped.
+                rule.entry = rule.entry.map(|entry| Entry { index: u32::MAX, ..entry });
+            }
+            restrict(draft, line, reading, &rule);
         }
     }
     sockets.sort_unstable();

@@ -127,9 +127,19 @@ impl Disk {
 
     /// The names in a folder.
     pub fn list(&self, dir: &Path) -> impl Iterator<Item = OsString> + use<> {
-        let found = (self.trace(dir).kind == Kind::Dir).then(|| fs::read_dir(dir));
-        found.into_iter().flatten().flatten().flatten().map(|entry| entry.file_name())
+        entries(dir).map(|entry| entry.file_name())
     }
+
+    /// The links in a folder.
+    pub fn links(&self, dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let links =
+            entries(dir).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        links.map(|entry| entry.path())
+    }
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten()
 }
 
 /// The absolute form of `path`, with links resolved as far as it exists.

@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::disk::{Hop, Kind, Trace, normalise};
 use super::host::Host;
-use crate::policy::{Effect, Policy, Rule, Source, Target};
+use crate::policy::{Case, Effect, Level, Policy, Rule, Source, Target};
+use crate::settings::Decision;
 use crate::text::show;
 
 /// Resolved folders, each standing for its subtree.
@@ -34,6 +35,8 @@ pub(super) struct Draft<'h> {
     pub notes: Vec<String>,
     /// What a run says on stderr.
     pub warnings: Vec<String>,
+    /// While set, automatic grants may narrow this policy but add nothing to it.
+    pub ceiling: Option<Policy>,
     /// Passages and tool directories, which need a rule only where nothing else shows them.
     implied: Vec<(PathBuf, Effect, Source)>,
     /// The effect of a grant at each granted path.
@@ -49,6 +52,7 @@ impl<'h> Draft<'h> {
             exposed: Trees::default(),
             notes: Vec::new(),
             warnings: Vec::new(),
+            ceiling: None,
             implied: Vec::new(),
             granted: HashMap::default(),
         }
@@ -56,6 +60,18 @@ impl<'h> Draft<'h> {
 
     /// Adds an automatic rule for a resolved path.
     pub fn add(&mut self, path: &Path, effect: Effect, source: Source) {
+        if let Some(ceiling) = &self.ceiling {
+            let cursor = ceiling.walk(path, Case::Exact);
+            let level = ceiling.verdict(&cursor).level;
+            let matters = match effect {
+                Effect::Blank | Effect::Read => level >= Level::ReadOnly,
+                Effect::Write => level > Level::ReadOnly && self.nearest(path) != Some(effect),
+                _ => false,
+            };
+            if !matters || cursor.is_private() {
+                return;
+            }
+        }
         if matches!(effect, Effect::Passage | Effect::Tool) {
             self.implied.push((path.into(), effect, source));
         } else {
@@ -152,9 +168,22 @@ impl<'h> Draft<'h> {
     }
 
     /// Whether a grant made so far shows the host's `path`.
-    fn is_shown(&self, path: &Path) -> bool {
-        let nearest = path.ancestors().find_map(|dir| self.granted.get(dir.as_os_str()));
-        nearest.is_some_and(|effect| *effect != Effect::Private)
+    pub fn is_shown(&self, path: &Path) -> bool {
+        self.nearest(path).is_some_and(|effect| effect != Effect::Private)
+    }
+
+    fn nearest(&self, path: &Path) -> Option<Effect> {
+        path.ancestors().find_map(|dir| self.granted.get(dir.as_os_str())).copied()
+    }
+
+    /// Runs `grant` as the switch for its group of automatic grants says. A group that is forced
+    /// off keeps its read-only parts within wider grants, or forcing it off would widen access.
+    pub fn switched(&mut self, switch: &Decision, grant: impl FnOnce(&mut Self)) {
+        if switch.on || switch.is_forced() {
+            self.ceiling = (!switch.on).then(|| Policy::new(self.rules.clone(), &self.scopes));
+            grant(self);
+            self.ceiling = None;
+        }
     }
 
     /// Compiles the policy. Rules that change nothing are left out: the report stays short, and

@@ -6,7 +6,7 @@ use super::disk::Kind;
 use super::draft::Draft;
 use super::host::Host;
 use crate::guard::{self, GitConfig};
-use crate::policy::{Effect, Level, Policy, Source};
+use crate::policy::{Effect, Level, Policy, Rule, Source, Target};
 use crate::text::show;
 
 const SOURCE: Source = Source::WorkingDirectory;
@@ -84,8 +84,11 @@ pub(super) fn grant(draft: &mut Draft, git: Option<&GitDirs>) {
     }
     let Some(git) = git else { return };
     if !git.common.starts_with(&host.cwd) {
-        let so_far = Policy::new(draft.rules.clone(), &draft.scopes);
-        let writable = so_far.verdict_at(&host.cwd).level > Level::ReadOnly;
+        // Only a configured rule can take writing from the working directory.
+        let configured = draft.rules.iter().filter(|rule| rule.source <= Source::Session);
+        let own = Rule::new(Target::path(&host.cwd), Effect::Write, SOURCE);
+        let configured = Policy::new(configured.cloned().chain([own]).collect(), &draft.scopes);
+        let writable = configured.verdict_at(&host.cwd).level == Level::Writable;
         draft.add(&git.common, if writable { Effect::Write } else { Effect::Read }, SOURCE);
     }
     // Git reaches its folder by the spelling in the pointer, which may pass through links.

@@ -34,7 +34,7 @@ pub(super) fn decide(
 }
 
 /// Fails, naming the file, where `allowBypass` is off.
-pub(crate) fn permit_bypass(sources: &Sources, attempt: &str) -> Result<()> {
+pub(super) fn permit_bypass(sources: &Sources, attempt: &str) -> Result<()> {
     match sources.switch(Switch::AllowBypass) {
         Decision { on: false, source, file: Some(file) } => Err(Error::new(format_args!(
             "{attempt} is not allowed: {} turn allowBypass off ({})",

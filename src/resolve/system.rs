@@ -21,6 +21,9 @@ const LINKED: &[&str] = &[
     "/etc/pki/tls/certs/ca-bundle.crt",
 ];
 
+/// The system's configuration that may hold a registry's login.
+const CONFIG: &[&str] = &["/etc/gitconfig", "/etc/pip.conf", "/etc/npmrc", "/etc/uv/uv.toml"];
+
 /// Variables that name certificates to trust.
 #[rustfmt::skip]
 const CERTIFICATES: &[&str] = &[
@@ -44,6 +47,9 @@ pub(super) fn grant(draft: &mut Draft) {
     }
     for path in CERTIFICATES.iter().flat_map(|name| host.list_var(name)) {
         draft.grant(&path, Effect::Tool, Source::System);
+    }
+    for path in CONFIG {
+        draft.grant(Path::new(path), Effect::Blank, Source::System);
     }
     for tree in KERNEL_TREES {
         draft.add(Path::new(tree), Effect::Passage, Source::System);

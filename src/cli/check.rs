@@ -1,0 +1,237 @@
+//! `vfsbox check`.
+
+use std::fmt::Write;
+use std::net::ToSocketAddrs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use serde::Serialize;
+
+use super::print;
+use crate::error::{Context, Result};
+use crate::policy::network::{Endpoint, HostRefusal};
+use crate::policy::{Access, Effect, Level, Reason, Source};
+use crate::resolve::{self, Finding, Place, Request, Resolved};
+use crate::text::{quote, quote_path, show, show_json};
+
+const REFUSED: u8 = 1;
+const ERROR: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Ask about changing, not reading
+    #[arg(long)]
+    write: bool,
+    /// Ask about reaching HOST[:PORT]
+    #[arg(long, value_name = "HOST")]
+    host: Vec<String>,
+    /// Print one JSON object for each answer
+    #[arg(long)]
+    json: bool,
+    /// The paths to ask about
+    #[arg(value_name = "PATH", required_unless_present = "host")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    request: Request,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    v: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
+    access: Access,
+    allowed: bool,
+    reason: Option<Reason>,
+    rule: Option<String>,
+    source: Option<Source>,
+    /// The answer in words.
+    detail: String,
+}
+
+impl Answer {
+    fn allowed(access: Access, detail: &str) -> Self {
+        let (path, host, reason, rule, source) = (None, None, None, None, None);
+        Self {
+            v: 1,
+            path,
+            host,
+            access,
+            allowed: true,
+            reason,
+            rule,
+            source,
+            detail: detail.into(),
+        }
+    }
+}
+
+impl Args {
+    pub fn execute(self) -> ExitCode {
+        self.check().unwrap_or_else(|error| {
+            eprintln!("vfsbox: {error}");
+            ExitCode::from(ERROR)
+        })
+    }
+
+    fn check(self) -> Result<ExitCode> {
+        let resolved = resolve::resolve(&self.request)?;
+        resolved.warnings.iter().for_each(|warning| eprintln!("vfsbox: {warning}"));
+        let access = if self.write { Access::Write } else { Access::Read };
+        let tracked = resolved.denied_but_tracked();
+        let mut answers = Vec::new();
+        for path in &self.paths {
+            let found = resolved.find(path);
+            let mut answer = about_path(&resolved, &found, access);
+            if resolved.enabled && tracked.iter().any(|file| file.starts_with(&found.path)) {
+                answer.detail += "; git tracks it, so its content is readable in the repository";
+            }
+            let mut shown = show(path).to_string();
+            if found.path != resolved.cwd.join(path)
+                && path.components().all(|part| part.as_os_str() != "..")
+            {
+                shown = format!("{shown} -> {}", show(&found.path));
+            }
+            answers.push((
+                shown,
+                Answer { path: Some(found.path.to_string_lossy().into()), ..answer },
+            ));
+        }
+        for host in &self.host {
+            let answer = about_host(&resolved, host)?;
+            answers.push((show(host).to_string(), Answer { host: Some(host.clone()), ..answer }));
+        }
+
+        let mut out = String::new();
+        for (asked, answer) in &answers {
+            let (word, colour) = if answer.allowed {
+                ("allowed", AnsiColor::Green)
+            } else {
+                ("refused", AnsiColor::Red)
+            };
+            let style = colour.on_default();
+            let _ = if self.json {
+                writeln!(
+                    out,
+                    "{}",
+                    show_json(&serde_json::to_string(answer).context("cannot write JSON")?)
+                )
+            } else {
+                writeln!(out, "{style}{word}{style:#}  {asked}: {}", answer.detail)
+            };
+        }
+        print(&out)?;
+        let all = answers.iter().all(|(_, answer)| answer.allowed);
+        Ok(if all { ExitCode::SUCCESS } else { ExitCode::from(REFUSED) })
+    }
+}
+
+const OFF: &str = "the sandbox is off";
+
+fn about_path(resolved: &Resolved, found: &Finding, access: Access) -> Answer {
+    if !resolved.enabled {
+        return Answer::allowed(access, OFF);
+    }
+    let (level, rule) = (found.verdict.level, found.verdict.rule);
+    let refusal = found.permits(access).err();
+    let by = rule.map(|rule| {
+        let path = || quote_path(&rule.target.to_path(), &resolved.home);
+        let text = rule.written.as_ref().map_or_else(path, |text| show(text).to_string());
+        format!(" by {text} ({})", rule.source.label())
+    });
+    let by = by.unwrap_or_default();
+    let mut detail = match (found.place, level) {
+        (Place::Kernel, _) => "the sandbox has its own, not the host's".into(),
+        (Place::Socket, _) => "a granted socket".into(),
+        (Place::Session, Level::Writable) => "in the session's own /tmp, not the host's".into(),
+        (_, Level::Hidden) if rule.is_none() => "not granted".into(),
+        (_, Level::Passage) => "not granted, and shows only what leads to a grant".into(),
+        (_, Level::Hidden | Level::Denied) => format!("denied{by}"),
+        (_, Level::Blanked) => format!("read-only, with any secrets blanked,{by}"),
+        (_, Level::ReadOnly) => format!("read-only{by}"),
+        (_, Level::Guarded(_)) => format!("read-write, with each change checked,{by}"),
+        (_, Level::Writable) => format!("read-write{by}"),
+    };
+    let is_final = rule.is_some_and(|rule| matches!(rule.effect, Effect::Deny | Effect::Seal));
+    if refusal.is_some() && !is_final && found.place == Place::Host {
+        detail += &remedy(resolved, &found.path, access);
+    }
+    Answer {
+        allowed: refusal.is_none(),
+        reason: refusal.map(|refusal| refusal.reason),
+        rule: rule.and_then(|rule| rule.written.clone()),
+        source: rule.map(|rule| rule.source),
+        ..Answer::allowed(access, &detail)
+    }
+}
+
+fn remedy(resolved: &Resolved, path: &Path, access: Access) -> String {
+    let verdict = resolved.policy.verdict_at(path);
+    match resolved.tool_for(path, access).filter(|_| verdict.rule.is_none()) {
+        Some(tool) => format!("; allow with --tool {tool}"),
+        None if !resolved.limits.permit(access, path) => {
+            "; managed settings permit no grant".into()
+        }
+        // A grant needs a path that exists, and does not beat a read-only entry for the same one.
+        None if !path.exists()
+            || verdict.rule.is_some_and(|rule| rule.source <= Source::Session) =>
+        {
+            String::new()
+        }
+        None => {
+            let flag = if access == Access::Read { "--ro" } else { "--rw" };
+            format!("; allow with {flag} {}", quote_path(path, &resolved.home))
+        }
+    }
+}
+
+fn about_host(resolved: &Resolved, host: &str) -> Result<Answer> {
+    let target = match url::Url::parse(host).ok().filter(url::Url::has_host) {
+        Some(url) => Endpoint::of_url(&url),
+        None => Endpoint::parse(host, 443),
+    };
+    let target = target.context(format_args!("--host {}", show(host)))?;
+    if !resolved.enabled {
+        return Ok(Answer::allowed(Access::Connect, OFF));
+    }
+    let network = &resolved.network;
+    let addresses = match target.host.known_addresses() {
+        Some(known) => known.to_vec(),
+        // Like the proxy, look a name up only if it is allowed and its address matters.
+        None if network.judges_addresses() && network.judge(&target, None).is_ok() => {
+            let found = (target.host.bare(), target.port).to_socket_addrs();
+            found.into_iter().flatten().map(|address| address.ip()).collect()
+        }
+        None => Vec::new(),
+    };
+    let verdicts = addresses.iter().map(|address| network.judge(&target, Some(*address)));
+    let verdict = verdicts.reduce(Result::or).unwrap_or_else(|| network.judge(&target, None));
+    Ok(match verdict {
+        Ok(None) => Answer::allowed(Access::Connect, "no rule holds it back"),
+        Ok(Some(rule)) => {
+            let detail = format!("allowed by {} ({})", show(&rule.written), rule.source.label());
+            let (rule, source) = (Some(rule.written.clone()), Some(rule.source));
+            Answer { rule, source, ..Answer::allowed(Access::Connect, &detail) }
+        }
+        Err(HostRefusal { reason, rule, source }) => {
+            let detail = match (rule, source) {
+                (Some(rule), Some(by)) => format!("denied by {} ({})", show(rule), by.label()),
+                (_, Some(by)) => format!("not among the hosts that {} allow", by.label()),
+                (_, None) => {
+                    format!("not granted; allow with --allow-host {}", quote(&target.host.bare()))
+                }
+            };
+            let (reason, rule) = (Some(reason), rule.map(Into::into));
+            Answer {
+                allowed: false,
+                reason,
+                rule,
+                source,
+                ..Answer::allowed(Access::Connect, &detail)
+            }
+        }
+    })
+}

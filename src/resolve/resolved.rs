@@ -1,0 +1,110 @@
+//! The result of resolving, and what a launch and its hints ask of it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::host::Host;
+use super::{Limits, Request, caches, status};
+use crate::dirs::{Dirs, create_private};
+use crate::policy::network::NetworkPolicy;
+use crate::policy::{Access, Effect, Level, Policy};
+use crate::session::{Session, SessionHold};
+use crate::settings::{Decision, Sources};
+use crate::text::show;
+use crate::{Error, Result, guard};
+
+/// Everything that a launch needs, fixed before the command starts.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// Whether the command is confined at all.
+    pub enabled: bool,
+    /// Who decided that: the flag `--bypass`, the session, a file, or the default.
+    pub decision: Decision,
+    /// The rules for files.
+    pub policy: Arc<Policy>,
+    /// The rules for hosts.
+    pub network: NetworkPolicy,
+    /// Host sockets that the command may connect to, with links resolved.
+    pub sockets: Vec<PathBuf>,
+    /// Where the command starts, with links resolved.
+    pub cwd: PathBuf,
+    /// The repository's root, else the working directory.
+    pub workspace: PathBuf,
+    /// The user's home, with links resolved.
+    pub home: PathBuf,
+    /// The session that the command belongs to.
+    pub session: Session,
+    /// The folder on the host that serves as the session's `/tmp`.
+    pub tmp: PathBuf,
+    /// The command's whole environment.
+    pub env: BTreeMap<OsString, OsString>,
+    /// The variables that were kept from it.
+    pub withheld: Vec<OsString>,
+    /// vfsbox's own folders.
+    pub dirs: Dirs,
+    /// The settings files that apply.
+    pub sources: Arc<Sources>,
+    /// What managed settings let the user grant.
+    pub limits: Limits,
+    /// The ecosystems that are active.
+    pub tools: Vec<&'static str>,
+    /// What was left out or ignored, and why; for a report.
+    pub notes: Vec<String>,
+    /// What a run says on stderr before it starts.
+    pub warnings: Vec<String>,
+    /// Caches that do not exist yet.
+    pub(super) missing: Vec<PathBuf>,
+    /// The workspace's own git directory.
+    pub(super) git_dir: Option<PathBuf>,
+}
+
+impl Resolved {
+    /// Makes the session's `/tmp` and missing caches, and keeps the session from being cleared
+    /// while the result lives. It fails if the working directory is denied.
+    pub fn prepare(&self) -> Result<SessionHold> {
+        let verdict = self.policy.verdict_at(&self.cwd);
+        if let Some(rule) = verdict.rule.filter(|_| verdict.level <= Level::Denied) {
+            return Err(Error::new(format_args!(
+                "the working directory, {}, is denied by {} ({}); work elsewhere with -C DIR",
+                show(&self.cwd),
+                show(rule.written.as_deref().unwrap_or_default()),
+                rule.source.label()
+            )));
+        }
+        for dir in &self.missing {
+            if matches!(self.policy.verdict_at(dir).level, Level::Writable | Level::Passage) {
+                // A home that cannot be written stops no command that needs no cache.
+                let _ = create_private(dir);
+            }
+        }
+        self.sources.downloads.save()?;
+        self.session.hold(&self.tmp)
+    }
+
+    /// Fails, naming the file that forbids `attempt`, where `allowBypass` is off.
+    pub fn permit_bypass(&self, attempt: &str) -> Result<()> {
+        status::permit_bypass(&self.sources, attempt)
+    }
+
+    /// The inactive ecosystem whose `--tool` would give `access` to a resolved path.
+    pub fn tool_for(&self, path: &Path, access: Access) -> Option<&'static str> {
+        let (cwd, environment) = (Some(self.cwd.clone()), Some(self.env.clone()));
+        let host = Host::new(&Request { cwd, environment, ..Request::default() }).ok()?;
+        caches::covering(&host, path, access).filter(|name| !self.tools.contains(name))
+    }
+
+    /// The files that are served without secrets that they now hold.
+    pub fn blanked(&self) -> Vec<PathBuf> {
+        let rules = self.policy.rules().iter().filter(|rule| rule.effect == Effect::Blank);
+        let mut files: Vec<_> = rules.map(|rule| rule.target.to_path()).collect();
+        files.dedup();
+        files.retain(|file| {
+            self.policy.verdict_at(file).level == Level::Blanked
+                && fs::read(file).is_ok_and(|content| guard::blank(file, &content) != content)
+        });
+        files
+    }
+}
