@@ -1,7 +1,6 @@
 //! `vfsbox check`.
 
 use std::fmt::Write;
-use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,10 +9,11 @@ use serde::Serialize;
 
 use super::print;
 use crate::error::{Context, Result};
-use crate::policy::network::{Endpoint, HostRefusal};
+use crate::net;
+use crate::policy::network::Endpoint;
 use crate::policy::{Access, Effect, Level, Reason, Source};
 use crate::resolve::{self, Finding, Place, Request, Resolved};
-use crate::text::{quote, quote_path, show, show_json};
+use crate::text::{quote_path, show, show_json};
 
 const REFUSED: u8 = 1;
 const ERROR: u8 = 2;
@@ -197,41 +197,17 @@ fn about_host(resolved: &Resolved, host: &str) -> Result<Answer> {
     if !resolved.enabled {
         return Ok(Answer::allowed(Access::Connect, OFF));
     }
-    let network = &resolved.network;
-    let addresses = match target.host.known_addresses() {
-        Some(known) => known.to_vec(),
-        // Like the proxy, look a name up only if it is allowed and its address matters.
-        None if network.judges_addresses() && network.judge(&target, None).is_ok() => {
-            let found = (target.host.bare(), target.port).to_socket_addrs();
-            found.into_iter().flatten().map(|address| address.ip()).collect()
-        }
-        None => Vec::new(),
-    };
-    let verdicts = addresses.iter().map(|address| network.judge(&target, Some(*address)));
-    let verdict = verdicts.reduce(Result::or).unwrap_or_else(|| network.judge(&target, None));
-    Ok(match verdict {
+    Ok(match net::check(&resolved.network, &target) {
         Ok(None) => Answer::allowed(Access::Connect, "no rule holds it back"),
         Ok(Some(rule)) => {
             let detail = format!("allowed by {} ({})", show(&rule.written), rule.source.label());
             let (rule, source) = (Some(rule.written.clone()), Some(rule.source));
             Answer { rule, source, ..Answer::allowed(Access::Connect, &detail) }
         }
-        Err(HostRefusal { reason, rule, source }) => {
-            let detail = match (rule, source) {
-                (Some(rule), Some(by)) => format!("denied by {} ({})", show(rule), by.label()),
-                (_, Some(by)) => format!("not among the hosts that {} allow", by.label()),
-                (_, None) => {
-                    format!("not granted; allow with --allow-host {}", quote(&target.host.bare()))
-                }
-            };
-            let (reason, rule) = (Some(reason), rule.map(Into::into));
-            Answer {
-                allowed: false,
-                reason,
-                rule,
-                source,
-                ..Answer::allowed(Access::Connect, &detail)
-            }
+        Err(denial) => {
+            let answer = Answer::allowed(Access::Connect, &net::explain(&target, &denial));
+            let (reason, rule, source) = (Some(denial.reason), denial.rule, denial.source);
+            Answer { allowed: false, reason, rule, source, ..answer }
         }
     })
 }

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use super::credentials::Vault;
 use super::gate::{Failure, Gate, Link, Peer};
 use super::mask::Mask;
-use super::tunnel;
+use super::{tunnel, verdict};
 use crate::dial::{self, Stream, tls};
 use crate::policy::network::Endpoint;
 
@@ -97,20 +97,20 @@ impl Session {
     ) -> Answer {
         let (mut kept, reused) = match self.connect(target, vault.is_some()).await {
             Ok(connection) => connection,
-            Err(failure) => return answer(failure),
+            Err(failure) => return answer(target, failure),
         };
         let client_upgrade = hyper::upgrade::on(&mut request);
         address(&mut request, target, &kept.peer, vault.is_some());
         if let Some(vault) = vault
             && let Err(failure) = vault.swap_in(target, request.headers_mut()).await
         {
-            return answer(failure);
+            return answer(target, failure);
         }
         let mut response = match kept.sender.send_request(request).await {
             Ok(response) => response,
             // The server closed an idle connection. A client that sees the same tries again.
             Err(cause) if reused => return Err(std::io::Error::other(cause)),
-            Err(cause) => return answer(Failure::unreachable(target, cause)),
+            Err(cause) => return answer(target, Failure::unreachable(target, cause)),
         };
         *self.kept.lock() = Some(kept);
         *response.version_mut() = Version::HTTP_11;
@@ -128,7 +128,7 @@ impl Session {
         }
         match mask {
             Some(mask) => Mask::response(mask, response)
-                .or_else(|why| answer(Failure::Unreachable(format!("{target}: {why}")))),
+                .or_else(|why| answer(target, Failure::Unreachable(format!("{target}: {why}")))),
             None => Ok(response.map(Reply::new)),
         }
     }
@@ -193,9 +193,12 @@ fn drop_hop_headers(headers: &mut HeaderMap) {
 }
 
 /// What a client is told of `failure`.
-pub(super) fn answer(failure: Failure) -> Answer {
+pub(super) fn answer(target: &Endpoint, failure: Failure) -> Answer {
     match failure {
-        Failure::Refused(_) => Ok(message(StatusCode::FORBIDDEN, failure.to_string())),
+        Failure::Refused(denial) => Ok(message(
+            StatusCode::FORBIDDEN,
+            format!("{target}: {}", verdict::explain(target, &denial)),
+        )),
         Failure::Unreachable(why) => Ok(message(StatusCode::BAD_GATEWAY, why)),
         // Any response at all would tell a script that the server it waits for is up.
         Failure::Vacant => Err(std::io::ErrorKind::ConnectionRefused.into()),

@@ -1,6 +1,6 @@
 //! The one place where a client's wish becomes a connection.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -65,19 +65,6 @@ impl From<Box<Denial>> for Failure {
 impl Failure {
     pub fn unreachable(what: impl Display, cause: impl Display) -> Self {
         Self::Unreachable(format!("cannot reach {what}: {cause}"))
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refused(denial) => {
-                let rule = denial.rule.as_deref().unwrap_or("allowedHosts");
-                write!(f, "{} refused by {rule}", denial.path.display())
-            }
-            Self::Vacant => f.write_str("nothing listens on that port"),
-            Self::Unreachable(message) => f.write_str(message),
-        }
     }
 }
 

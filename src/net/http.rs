@@ -38,7 +38,7 @@ async fn respond(session: Arc<Session>, request: Request<Incoming>) -> Answer {
     }
     let link = match session.gate.open(&target, false).await {
         Ok(link) => link,
-        Err(failure) => return forward::answer(failure),
+        Err(failure) => return forward::answer(&target, failure),
     };
     let gate = Arc::clone(&session.gate);
     session.then(async move {

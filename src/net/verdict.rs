@@ -6,6 +6,7 @@ use crate::audit::{Denial, Op};
 use crate::dial;
 use crate::policy::Access;
 use crate::policy::network::{Endpoint, Host, HostRefusal, HostRule, NetworkPolicy};
+use crate::text::{quote, show};
 
 /// The entry that allows a host, if there is an allow list, or the denial that it would get.
 pub type HostVerdict<'p> = Result<Option<&'p HostRule>, Box<Denial>>;
@@ -49,6 +50,16 @@ pub(super) fn permitted(
             Err(denial(target, Some(address), refusal))
         }
         _ => Ok(permitted),
+    }
+}
+
+/// Why `target` got `denial`, with the flag that allows it if there is one.
+pub fn explain(target: &Endpoint, denial: &Denial) -> String {
+    let detail = denial.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    match (&denial.rule, denial.source) {
+        (Some(rule), Some(by)) => format!("denied by {} ({}){detail}", show(rule), by.label()),
+        (_, Some(by)) => format!("not among the hosts that {} allow", by.label()),
+        (_, None) => format!("not granted; allow with --allow-host {}", quote(&target.to_rule())),
     }
 }
 

@@ -97,10 +97,7 @@ impl<'a> Vetter<'a> {
                 let whose = refusal.source.map_or("the settings", Source::label);
                 Advice::Decline(format!("{whose} do not permit it"))
             }
-            Ok(_) if target.host.is_loopback() => {
-                Advice::Propose(vec![Grant::Host(target.to_string())])
-            }
-            Ok(_) => Advice::Propose(vec![Grant::Host(target.host.to_string())]),
+            Ok(_) => Advice::Propose(vec![Grant::Host(target.to_rule())]),
         }
     }
 

@@ -217,7 +217,7 @@ impl Report {
             set("blockedHosts", written(&network.blocked), managed);
         }
         if let Some((proxy, source)) = &network.upstream {
-            set("proxy", proxy.endpoint.to_string().into(), is_managed(*source));
+            set("proxy", proxy.to_string().into(), is_managed(*source));
         }
         let credentials = network.credentials.iter().map(|credential| {
             let name = match &credential.origin {

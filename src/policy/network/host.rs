@@ -120,6 +120,11 @@ impl Endpoint {
         Ok(Self { host: host.parse()?, port: port.unwrap_or(default_port) })
     }
 
+    /// The entry to propose for it. Each port of the loopback is a service of its own.
+    pub fn to_rule(&self) -> String {
+        if self.host.is_loopback() { self.to_string() } else { self.host.to_string() }
+    }
+
     /// Where `url` points.
     pub fn of_url(url: &url::Url) -> Result<Self, Malformed> {
         let host = url.host_str().ok_or("it names no host")?.parse()?;
