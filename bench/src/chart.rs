@@ -11,7 +11,7 @@ const WIDTH: f64 = 860.0;
 const LEFT: f64 = 130.0;
 const TOP: f64 = 84.0;
 const LINE: f64 = 22.0;
-const TICKS: [f64; 11] = [0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1000.0];
+const TICKS: [f64; 9] = [0.5, 1.0, 2.0, 4.0, 10.0, 30.0, 100.0, 1_000.0, 10_000.0];
 
 pub struct Chart<'a>(pub &'a Report);
 

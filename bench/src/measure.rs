@@ -56,7 +56,9 @@ pub fn compare(
             let lane = &mut lanes[i];
             let (true, Ok(entrant)) = (lane.wants_more(rounds), &lane.entrant) else { continue };
             match sample(host, workload, &project, entrant, &mut expected) {
-                Ok(millis) => lane.millis.extend((!warming).then_some(millis)),
+                // A cold cache is not what makes anything here take ten seconds.
+                Ok(millis) if warming && millis < 10_000.0 => {}
+                Ok(millis) => lane.millis.push(millis),
                 Err(error) => lane.entrant = Err(error),
             }
         }
@@ -85,7 +87,8 @@ fn sample(
     expected: &mut Option<Vec<String>>,
 ) -> Result<f64> {
     let writes = |step: &Step| matches!(step, Step::Run(_, line) if line.contains("$OUT"));
-    if !workload.check.is_empty() || workload.steps.iter().any(writes) {
+    let has_out = !workload.check.is_empty() || workload.steps.iter().any(writes);
+    if has_out {
         entrant.run(&format!("rm -rf $OUT && mkdir $OUT || exit; {}", workload.prepare))?;
     }
     if workload.cold {
@@ -116,6 +119,10 @@ fn sample(
     }
     if !workload.check.is_empty() {
         host.sh(project, &workload.check.replace("$OUT", &entrant.out()))?;
+    }
+    if has_out {
+        // Left in place, it would be written back to the disk during the next contender's turn.
+        entrant.run("rm -r $OUT")?;
     }
     printed.sort_unstable();
     let expected = expected.get_or_insert_with(|| printed.clone());

@@ -8,3 +8,5 @@ mod agents;
 mod completions;
 #[cfg(unix)]
 mod config;
+#[cfg(target_os = "linux")]
+mod linux;
