@@ -9,22 +9,24 @@ use super::names_secret;
 
 /// `content` without its secrets, at the same length. The file's name tells its format.
 pub fn blank(path: &Path, content: &[u8]) -> Vec<u8> {
-    // In UTF-16, the ASCII that matters is every other byte.
-    let stride = match content {
-        [0xff, 0xfe, ..] => Some(0),
-        [0xfe, 0xff, ..] => Some(1),
-        _ => None,
+    let (mark, low) = match content {
+        [0xff, 0xfe, ..] => (2, Some(0)),
+        [0xfe, 0xff, ..] => (2, Some(1)),
+        [0xef, 0xbb, 0xbf, ..] => (3, None),
+        _ => (0, None),
     };
-    let Some(low) = stride else { return blank_bytes(path, content.to_vec()) };
+    let (mark, body) = content.split_at(mark);
+    let Some(low) = low else { return [mark, &blank_bytes(path, body.to_vec())].concat() };
+    // In UTF-16, the ASCII that matters is every other byte.
     let narrow = |unit: &[u8]| if unit[1 - low] == 0 { unit[low] } else { 0x80 };
-    let before: Vec<u8> = content.chunks_exact(2).map(narrow).collect();
-    let (after, mut wide) = (blank_bytes(path, before.clone()), content.to_vec());
+    let before: Vec<u8> = body.chunks_exact(2).map(narrow).collect();
+    let (after, mut wide) = (blank_bytes(path, before.clone()), body.to_vec());
     for ((unit, before), after) in wide.chunks_exact_mut(2).zip(before).zip(after) {
         if before != after {
             (unit[low], unit[1 - low]) = (after, 0);
         }
     }
-    wide
+    [mark, &wide].concat()
 }
 
 fn blank_bytes(path: &Path, mut text: Vec<u8>) -> Vec<u8> {
@@ -32,7 +34,8 @@ fn blank_bytes(path: &Path, mut text: Vec<u8>) -> Vec<u8> {
     if first == Some(&b'<') || path.extension().is_some_and(|end| end == "xml") {
         blank_elements(&mut text);
     } else {
-        blank_settings(&mut text);
+        // A Gradle script fails if a property that it names is missing.
+        blank_settings(&mut text, path.extension().is_some_and(|end| end == "properties"));
     }
     blank_urls(&mut text);
     text
@@ -54,7 +57,7 @@ fn until(text: &[u8], from: usize, stops: impl Fn(u8) -> bool) -> usize {
 
 /// Erases each line of an INI, TOML, YAML or properties file that sets a secret, commented out
 /// or not, with the lines that continue it.
-fn blank_settings(text: &mut [u8]) {
+fn blank_settings(text: &mut [u8], keep_keys: bool) {
     let mut start = 0;
     while start < text.len() {
         let mut end = until(text, start, |byte| byte == b'\n');
@@ -63,7 +66,9 @@ fn blank_settings(text: &mut [u8]) {
             // A git section may share its line with a key.
             let header = text[start..start + key].iter().rposition(|byte| *byte == b']');
             let header = header.filter(|_| text[start..].trim_ascii_start().starts_with(b"["));
-            erase(&mut text[start + header.map_or(0, |at| at + 1)..end]);
+            let sign = text[start + key..end].iter().position(|byte| b"=: \t".contains(byte));
+            let kept = if keep_keys { sign.map(|at| key + at) } else { header };
+            erase(&mut text[start + kept.map_or(0, |at| at + 1)..end]);
         }
         start = end + 1;
     }
@@ -79,9 +84,7 @@ fn secret_key(line: &[u8]) -> Option<usize> {
             names += 1;
             let after = runs.peek().copied().unwrap_or_default();
             let sign = after.iter().find(|byte| !b" \t\"'".contains(byte));
-            let in_url = line[..at].ends_with(b"://")
-                || line[..at].ends_with(b"?")
-                || line[..at].ends_with(b"&");
+            let in_url = matches!(line[..at], [.., b':', b'/', b'/'] | [.., b'?' | b'&' | b'@']);
             // Yarn's first format, and properties, may leave the sign out.
             let unsigned = sign.is_none() && !after.is_empty() && (names == 1 || run[0] == b'_');
             let sets = !in_url && (matches!(sign, Some(b'=' | b':')) || unsigned);
@@ -99,7 +102,7 @@ fn is_secret(key: &[u8]) -> bool {
     let is = |known: &str| key.eq_ignore_ascii_case(known.as_bytes());
     // These are switches and public names.
     let harmless = ["always-auth", "npmAlwaysAuth", "credential", "signingKey"].into_iter().any(is);
-    !harmless && (names_secret(key) || ["key", "npmAuthIdent", "_auth"].into_iter().any(is))
+    !harmless && (names_secret(key) || ["key", "pass", "npmAuthIdent"].into_iter().any(is))
 }
 
 /// Bundler keeps a login under the name of its host: `BUNDLE_GEMS__EXAMPLE__COM: "user:secret"`.
@@ -184,6 +187,14 @@ fn blank_urls(text: &mut [u8]) {
     while let Some(colon) = find(text, at, b"://") {
         let start = colon + 3;
         at = until(text, start, |byte| ends_url(byte) || byte == b'/');
+        // What follows a colon and is no port is a password, perhaps with a slash in it.
+        let port = text[start..at].rsplit(|byte| *byte == b':').next().unwrap_or_default();
+        if port.len() < at - start
+            && !port.iter().any(|byte| b"@]".contains(byte))
+            && !port.iter().all(u8::is_ascii_digit)
+        {
+            at = until(text, at, ends_url);
+        }
         if let Some(sign) = text[start..at].iter().rposition(|byte| *byte == b'@') {
             let over_ssh = text[..colon].ends_with(b"ssh");
             let login = &mut text[start..start + sign];

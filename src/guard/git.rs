@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::git_config::{GitConfig, Setting};
 use crate::os;
-use crate::policy::{Case, GitFile, Level, Policy};
+use crate::policy::{Case, GitFile, Level, Policy, Segment, Target};
 use crate::text::show;
 
 /// Keys that name no program and no file to read. `*` stands for a subsection, or ends a prefix.
@@ -105,13 +105,11 @@ fn locate(dir: &Path, named: &Path) -> Option<PathBuf> {
 }
 
 fn check_config(policy: &Policy, dir: &Path, old: &[u8], new: &[u8]) -> Result<(), String> {
-    // Parsers disagree on what these mean, and git never writes them.
-    let lone_return = new.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
-    if lone_return || new.iter().any(|byte| byte.is_ascii_control() && !b"\t\r\n".contains(byte)) {
-        return Err("it holds a control character".into());
+    // Git would end a name or a value there.
+    if new.contains(&0) {
+        return Err("it holds a zero byte".into());
     }
-    let new = GitConfig::parse(new)
-        .map_err(|error| format!("it is not a git config: {}", show(&error)))?;
+    let new = GitConfig::parse(new).map_err(|line| format!("git cannot read line {line}"))?;
     let old = GitConfig::parse(old).unwrap_or_default();
     let [old, new] = [&old, &new].map(|config| {
         config.0.iter().filter(|set| !is_inert(policy, dir, set)).collect::<Vec<_>>()
@@ -124,11 +122,8 @@ fn check_config(policy: &Policy, dir: &Path, old: &[u8], new: &[u8]) -> Result<(
     new.iter().for_each(|set| *surplus.entry(set).or_default() += 1);
     old.iter().for_each(|set| *surplus.entry(set).or_default() -= 1);
     let changed = new.iter().chain(&old).find(|set| surplus[set] != 0);
-    Err(changed.map_or("it reorders settings".into(), |set| {
-        let subsection = set.subsection.iter().map(|name| String::from_utf8_lossy(name) + ".");
-        let name = format!("{}.{}{}", set.section, subsection.collect::<String>(), set.key);
-        format!("it changes {}", show(&name))
-    }))
+    let changes = |set: &&Setting| format!("it changes {}", show(&os::from_bytes(&set.name())));
+    Err(changed.map_or("it reorders settings".into(), changes))
 }
 
 fn is_inert(policy: &Policy, dir: &Path, set: &Setting) -> bool {
@@ -165,13 +160,16 @@ fn is_inert(policy: &Policy, dir: &Path, set: &Setting) -> bool {
 }
 
 /// A checkout outside writes wherever `core.worktree` says, so it must be a folder that commands
-/// can write already, and no part of a git directory.
+/// can write already, and no part of a git directory. Only a submodule's is git's to choose.
 fn is_own_work_tree(policy: &Policy, dir: &Path, value: &[u8]) -> bool {
-    locate(dir, Path::new(&os::from_bytes(value))).is_some_and(|tree| {
-        let is_git = |dir: &Path| {
-            policy.verdict_at(&dir.join("config")).level == Level::Guarded(GitFile::Config)
-        };
-        policy.verdict_at(&tree.join(".git")).level == Level::Guarded(GitFile::Pointer)
-            && !tree.ancestors().any(is_git)
-    })
+    let Some(tree) = locate(dir, Path::new(&os::from_bytes(value))) else { return false };
+    let config = |dir: &Path| {
+        let verdict = policy.verdict_at(&dir.join("config"));
+        verdict.rule.filter(|_| verdict.level == Level::Guarded(GitFile::Config))
+    };
+    let of_submodule =
+        config(dir).is_some_and(|rule| rule.target.segments.contains(&Segment::AnyDepth));
+    (of_submodule || dir == tree.join(".git") || policy.scopes().contains(&Target::path(&tree)))
+        && policy.verdict_at(&tree.join(".git")).level == Level::Guarded(GitFile::Pointer)
+        && !tree.ancestors().any(|dir| config(dir).is_some())
 }

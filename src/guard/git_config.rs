@@ -1,10 +1,14 @@
 //! Git's configuration as a flat list of settings.
+//!
+//! A guard is only as good as its agreement with git on every odd escape and line end, which
+//! libraries do not promise. A property test holds this parser against git itself.
 
 use std::path::PathBuf;
 
-use gix_config::parse::{EventRef, Events};
-
 use crate::os;
+
+/// Each setting holds a copy of its header, so a long one would multiply a file's size.
+const MAX_HEADER: usize = 1024;
 
 /// One `key = value` with its section. Section and key are in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,36 +20,26 @@ pub(super) struct Setting {
     pub value: Option<Vec<u8>>,
 }
 
+impl Setting {
+    /// Its name as git lists it.
+    pub fn name(&self) -> Vec<u8> {
+        let parts = [self.section.as_bytes()].into_iter().chain(self.subsection.as_deref());
+        parts.chain([self.key.as_bytes()]).collect::<Vec<_>>().join(&b'.')
+    }
+}
+
 /// The settings of one file, in order.
 #[derive(Debug, Default)]
 pub(crate) struct GitConfig(pub(super) Vec<Setting>);
 
 impl GitConfig {
-    pub fn parse(content: &[u8]) -> Result<Self, String> {
-        let events = Events::from_bytes(content, None).map_err(|error| error.to_string())?;
-        let (mut settings, mut next, mut raw) = (Vec::new(), Setting::default(), None::<Vec<u8>>);
-        let lower = |name: &[u8]| String::from_utf8_lossy(name).to_ascii_lowercase();
-        for event in events.iter() {
-            match event {
-                EventRef::SectionHeader { name, subsection_name, .. } => {
-                    next.section = lower(name);
-                    next.subsection = subsection_name.map(|name| name.to_vec());
-                }
-                EventRef::SectionValueName(key) => next.key = lower(key),
-                EventRef::KeyValueSeparator => raw = Some(Vec::new()),
-                EventRef::ValueNotDone(part) => raw.get_or_insert_default().extend(part.iter()),
-                EventRef::Value(part) | EventRef::ValueDone(part) => {
-                    if !part.is_empty() {
-                        raw.get_or_insert_default().extend(part.iter());
-                    }
-                    let value =
-                        raw.take().map(|raw| gix_config::value::normalize(&raw[..]).to_vec());
-                    settings.push(Setting { value, ..next.clone() });
-                }
-                EventRef::Comment { .. } | EventRef::Newline(_) | EventRef::Whitespace(_) => {}
-            }
-        }
-        Ok(Self(settings))
+    /// Fails where git does, with the number of the line.
+    pub fn parse(content: &[u8]) -> Result<Self, usize> {
+        let mut input = Input(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content));
+        input.settings().map(Self).ok_or_else(|| {
+            let read = &content[..content.len().saturating_sub(input.0.len() + 1)];
+            read.split(|byte| *byte == b'\n').count()
+        })
     }
 
     /// The values of a key, in any subsection, as paths.
@@ -53,5 +47,114 @@ impl GitConfig {
         let set = self.0.iter().filter(move |set| set.section == section && set.key == key);
         let values = set.filter_map(|set| set.value.as_deref()).filter(|value| !value.is_empty());
         values.map(|value| os::from_bytes(value).into())
+    }
+}
+
+/// What is left to read.
+struct Input<'a>(&'a [u8]);
+
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r')
+}
+
+impl Input<'_> {
+    /// The next byte. CRLF and the end of the file both read as a line feed.
+    fn next(&mut self) -> u8 {
+        let (byte, rest) = match self.0 {
+            [b'\r', b'\n', rest @ ..] => (b'\n', rest),
+            [byte, rest @ ..] => (*byte, rest),
+            [] => (b'\n', self.0),
+        };
+        self.0 = rest;
+        byte
+    }
+
+    fn skip(&mut self, skipped: impl Fn(u8) -> bool) -> u8 {
+        std::iter::repeat_with(|| self.next()).find(|byte| !skipped(*byte)).unwrap_or(b'\n')
+    }
+
+    /// A run of letters, digits and `others`, in lower case.
+    fn name(&mut self, others: &[u8]) -> String {
+        let name =
+            self.0.iter().take_while(|byte| byte.is_ascii_alphanumeric() || others.contains(byte));
+        let name: String = name.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
+        self.0 = &self.0[name.len()..];
+        name
+    }
+
+    fn settings(&mut self) -> Option<Vec<Setting>> {
+        let (mut settings, mut section) = (Vec::new(), Setting::default());
+        while let Some(first) = self.0.first() {
+            if first.is_ascii_alphabetic() {
+                let key = self.name(b"-");
+                let value = match self.skip(|byte| matches!(byte, b' ' | b'\t')) {
+                    b'\n' => None,
+                    b'=' => Some(self.value()?),
+                    _ => return None,
+                };
+                settings.push(Setting { key, value, ..section.clone() });
+                continue;
+            }
+            match self.next() {
+                b'[' => section = self.header()?,
+                b'#' | b';' => _ = self.skip(|byte| byte != b'\n'),
+                byte if byte == b'\n' || is_space(byte) => {}
+                _ => return None,
+            }
+        }
+        Some(settings)
+    }
+
+    fn header(&mut self) -> Option<Setting> {
+        let mut name = self.name(b"-.").into_bytes();
+        let mut end = self.next();
+        if is_space(end) && self.skip(is_space) == b'"' {
+            name.push(b'.');
+            loop {
+                let byte = match self.next() {
+                    b'"' => break,
+                    b'\\' => self.next(),
+                    byte => byte,
+                };
+                name.push((byte != b'\n').then_some(byte)?);
+            }
+            end = self.next();
+        }
+        let mut parts = name.splitn(2, |byte| *byte == b'.');
+        let section = String::from_utf8_lossy(parts.next()?).into();
+        let subsection = parts.next().map(Vec::from);
+        let is_valid = end == b']' && (1..=MAX_HEADER).contains(&name.len());
+        is_valid.then(|| Setting { section, subsection, ..Setting::default() })
+    }
+
+    fn value(&mut self) -> Option<Vec<u8>> {
+        // Unquoted space counts only once something follows it, so `kept` lags behind.
+        let (mut value, mut kept, mut quoted) = (Vec::new(), 0, false);
+        loop {
+            match self.next() {
+                b'\n' => break,
+                b'#' | b';' if !quoted => {
+                    self.skip(|byte| byte != b'\n');
+                    break;
+                }
+                byte if is_space(byte) && !quoted => {
+                    value.extend((!value.is_empty()).then_some(byte));
+                    continue;
+                }
+                b'"' => quoted = !quoted,
+                b'\\' => match self.next() {
+                    b'\n' => {}
+                    b't' => value.push(b'\t'),
+                    b'b' => value.push(0x08),
+                    b'n' => value.push(b'\n'),
+                    byte @ (b'\\' | b'"') => value.push(byte),
+                    _ => return None,
+                },
+                byte => value.push(byte),
+            }
+            kept = value.len();
+        }
+        value.truncate(kept);
+        (!quoted).then_some(value)
     }
 }

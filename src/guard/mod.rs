@@ -5,6 +5,8 @@ mod blank;
 mod git;
 mod git_config;
 mod secrets;
+#[cfg(test)]
+mod tests;
 
 pub use blank::blank;
 pub use git::check_git_file;

@@ -3,13 +3,13 @@
 /// A name with one of these words holds a secret.
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
-    "TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PAT", "CREDENTIAL",
+    "TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL",
     "CREDENTIALS", "CREDS", "APIKEY", "AUTHTOKEN", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY", "JWT",
     "AUTHORIZATION", "EXTRAHEADER", "SSHPASS",
 ];
 
 /// So does one whose last word is one of these, unless it is the only word.
-const LAST_WORDS: &[&str] = &["KEY", "AUTH", "PWD", "COOKIE"];
+const LAST_WORDS: &[&str] = &["KEY", "AUTH", "PASS", "PAT", "PWD", "COOKIE"];
 
 /// So does one with one of these words before `KEY`.
 const KINDS_OF_KEY: &[&str] = &["API", "ACCESS", "PRIVATE", "SIGNING", "ENCRYPTION"];
@@ -36,6 +36,10 @@ pub(crate) fn names_secret(name: &[u8]) -> bool {
         ends.any(|end| among(&["PASSWORD", "TOKEN", "SECRET"], end))
     };
     let Some(last) = words.last().filter(|last| !among(ABOUT, last)) else { return false };
+    // These hold the names of settings, and git fails if one is missing.
+    if name.starts_with(b"GIT_CONFIG_KEY_") {
+        return false;
+    }
     words.iter().any(|word| among(WORDS, word) || run_together(word))
         || among(LAST_WORDS, last) && (words.len() > 1 || name[0] == b'_')
         || words.windows(2).any(|pair| among(KINDS_OF_KEY, pair[0]) && among(&["KEY"], pair[1]))

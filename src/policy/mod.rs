@@ -9,7 +9,7 @@ pub mod network;
 mod rule;
 mod target;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod trie;
 mod verdict;
 
