@@ -11,7 +11,8 @@ const SCAN_LIMIT: usize = 16;
 
 /// The form in which names that differ only in case or Unicode composition are equal.
 pub fn fold(name: &OsStr) -> String {
-    let upper = name.to_string_lossy().to_uppercase();
+    // Lowering first takes `ẞ`, its own upper case, to `ß` and so to `SS`.
+    let upper = name.to_string_lossy().to_lowercase().to_uppercase();
     upper.chars().flat_map(char::to_lowercase).nfc().collect()
 }
 
