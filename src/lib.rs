@@ -14,6 +14,8 @@ mod os;
 pub mod policy;
 pub mod resolve;
 pub mod session;
+#[cfg(any(target_os = "macos", all(test, unix)))]
+pub mod seatbelt;
 pub mod settings;
 pub mod suggest;
 mod text;
