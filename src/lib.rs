@@ -12,10 +12,12 @@ pub mod mcp;
 pub mod net;
 mod os;
 pub mod policy;
+#[cfg(any(windows, all(test, target_os = "linux")))]
+pub mod projection;
 pub mod resolve;
-pub mod session;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 pub mod seatbelt;
+pub mod session;
 pub mod settings;
 pub mod suggest;
 mod text;

@@ -3,5 +3,7 @@
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
+#[cfg(any(windows, all(test, target_os = "linux")))]
+pub mod win32;
 
 pub use native::*;
