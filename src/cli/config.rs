@@ -7,7 +7,7 @@ use clap::ValueHint::{AnyPath, DirPath, FilePath};
 use serde_json::json;
 
 use crate::Result;
-use crate::config::{Config, Saved};
+use crate::config::{Config, Saved, dialog};
 use crate::resolve::Request;
 use crate::settings::edit::{Action, Value};
 use crate::settings::{self, List, Setting, Shape};
@@ -91,7 +91,7 @@ impl Args {
         let Self { command, settings, managed, cwd, server } = self;
         let config = Config::new(Request { settings, managed, cwd, ..Request::default() }, server)?;
         let Some(command) = command else {
-            return Err(crate::Error::new("name a subcommand; see vfsbox config --help"));
+            return dialog::run(&config, |r| format!("{:#?}", r.notes)).map(|()| ExitCode::SUCCESS);
         };
         let saved = |saved| report(&config, &saved);
         let output = match command {

@@ -1,6 +1,7 @@
 //! Changing the user's settings on their behalf, from commands and from the dialog. Each change
 //! is resolved before it is saved, so none can stop later launches.
 
+pub mod dialog;
 mod paths;
 
 use std::path::PathBuf;

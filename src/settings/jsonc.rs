@@ -110,12 +110,14 @@ impl<'a> Document<'a> {
             (Some('“' | '”' | '„' | '‘' | '’' | '\''), _) => {
                 "; use straight double quotes"
             }
+            (Some('`'), _) => "; remove the lines of ``` around the settings",
             (Some('#'), _) => "; a comment starts with //",
             (Some('\\'), _) => r"; write a backslash as \\",
             (_, ParseErrorKind::ExpectedStringObjectProperty) => "; put the key in double quotes",
             (_, ParseErrorKind::UnexpectedWord) => {
                 "; put text in double quotes, and write true and false in lower case"
             }
+            (Some(c), ParseErrorKind::UnexpectedToken) => &format!(" {c:?}"),
             _ => "",
         };
         let mut problem = error.kind().to_string();

@@ -92,6 +92,8 @@ fn mistakes_are_named_with_their_line_and_fix() {
         (r#"{"sandbox":{"enabled":False}}"#.into(), "lower case"),
         (r#"{sandbox:{}}"#.into(), "double quotes"),
         ("[]".into(), "must be an object"),
+        ("```json\n{}\n```".into(), "remove the lines of ```"),
+        ("{};".into(), "unexpected token ';'"),
         (denying(r#"".env""#), "must be an array"),
         (denying("null"), "not null"),
         (denying("[1]"), "must be a string, not a number"),

@@ -8,5 +8,9 @@ mod agents;
 mod completions;
 #[cfg(unix)]
 mod config;
+#[cfg(unix)]
+mod dialog;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod managed;
