@@ -91,7 +91,7 @@ impl Args {
         let Self { command, settings, managed, cwd, server } = self;
         let config = Config::new(Request { settings, managed, cwd, ..Request::default() }, server)?;
         let Some(command) = command else {
-            return dialog::run(&config, |r| format!("{:#?}", r.notes)).map(|()| ExitCode::SUCCESS);
+            return dialog::run(&config, super::policy::text).map(|()| ExitCode::SUCCESS);
         };
         let saved = |saved| report(&config, &saved);
         let output = match command {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 
 use super::{List, Settings, Switch, rewrite};
@@ -181,9 +182,17 @@ fn append(array: &CstArray, entry: &str) {
 
 /// Leaves the entries that stay in their places, beside their comments.
 fn assign(array: &CstArray, entries: &[String]) {
-    let mut wanted = entries.iter().peekable();
-    let mut old = array.elements();
-    old.retain(|element| wanted.next_if(|entry| **entry == text(element)).is_none());
+    let (mut wanted, mut old) = (entries.iter().peekable(), array.elements());
+    let present: HashSet<_> = old.iter().map(text).collect();
+    old.retain(|element| {
+        let kept = wanted.next_if(|entry| **entry == text(element)).is_some();
+        let mut replace = || {
+            element
+                .as_string_lit()?
+                .replace_with(wanted.next_if(|entry| !present.contains(*entry))?.into())
+        };
+        !kept && replace().is_none()
+    });
     wanted.for_each(|entry| append(array, entry));
     old.into_iter().for_each(remove);
 }

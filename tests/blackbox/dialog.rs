@@ -75,6 +75,7 @@ fn a_completed_path_appears_in_the_preview_and_can_be_edited_and_removed() {
     dialog.press(&["Tab", "a", "~/li", "Tab"]).shows("library-one/  library-two/");
     dialog.press(&["t", "Tab", "Enter"]).shows("added ~/library-two");
     assert_eq!(dialog.saved("readwritePaths"), json!(["~/library-two"]));
+    dialog.shows("read-write  ~/library-two");
     let screen = dialog.press(&["p"]).shows("p back");
     assert!(screen.contains("library-two") && !screen.contains("+ add"), "{screen}");
 

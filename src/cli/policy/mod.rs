@@ -45,13 +45,17 @@ impl Args {
             let json =
                 serde_json::to_string(&Report::new(&resolved)).context("cannot write JSON")?;
             format!("{}\n", show_json(&json))
-        } else if resolved.enabled {
-            status::headline(&resolved) + &render::text(&Report::new(&resolved), &resolved.home)
         } else {
-            status::headline(&resolved)
+            text(&resolved)
         };
         print(&out).map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// The report for a person, with colour.
+pub(super) fn text(resolved: &Resolved) -> String {
+    let body = resolved.enabled.then(|| render::text(&Report::new(resolved), &resolved.home));
+    status::headline(resolved) + &body.unwrap_or_default()
 }
 
 #[derive(Default, Serialize)]

@@ -13,12 +13,9 @@ use super::rows::{Field, Kind, Row, TABS};
 use crate::policy::Source;
 use crate::text::{quote_path, show};
 
-/// The lines that a page key scrolls the preview by.
-pub(super) const PAGE: usize = 6;
-
 impl Dialog<'_> {
     pub(super) fn draw(&mut self, frame: &mut Frame) {
-        let rows = Fill(if self.preview_is_large { 0 } else { 3 });
+        let rows = Fill(if self.preview.is_large { 0 } else { 3 });
         let layout = Layout::vertical([Length(1), rows, Fill(2), Length(3), Length(1)]);
         let [top, rows, preview, help, bottom] = frame.area().layout(&layout);
 
@@ -30,7 +27,7 @@ impl Dialog<'_> {
         let help_text = match (&self.message, self.selected()) {
             (Some(Ok(message)), _) => show(message).to_string().green(),
             (Some(Err(error)), _) => self.shortened(&error.to_string()).red(),
-            (None, Some(row)) if !self.preview_is_large => row.about.as_str().into(),
+            (None, Some(row)) if !self.preview.is_large => row.about.as_str().into(),
             (None, _) => Span::default(),
         };
         let help_text = Paragraph::new(help_text).wrap(Wrap { trim: true });
@@ -56,21 +53,17 @@ impl Dialog<'_> {
         frame.render_stateful_widget(list.scroll_padding(1), area, selection);
     }
 
-    fn draw_preview(&mut self, frame: &mut Frame, area: Rect) {
-        let (count, height) =
-            (self.preview.lines().count(), usize::from(area.height.saturating_sub(1)));
-        self.preview_scroll = self.preview_scroll.min(count.saturating_sub(height));
-        let (first, last) = (self.preview_scroll + 1, count.min(self.preview_scroll + height));
-        let place = Line::from(format!(" {first}-{last} of {count} ")).right_aligned();
-        let shown = self.preview.lines().skip(self.preview_scroll).take(height).map(Line::from);
-        let shown = Paragraph::new(shown.collect::<Vec<_>>()).wrap(Wrap { trim: false });
-        frame.render_widget(shown.block(rule("Effective policy".into()).title(place)), area);
+    fn draw_preview(&self, frame: &mut Frame, area: Rect) {
+        let (lines, place) =
+            self.preview.view(area.width.into(), area.height.saturating_sub(1).into());
+        let block = rule("Effective policy".into()).title(Line::from(place).right_aligned());
+        frame.render_widget(Paragraph::new(lines).block(block), area);
     }
 
     /// The keys that do something now.
     fn keys(&self) -> String {
         let own = match self.selected().map(|row| (&row.kind, row.lock)) {
-            _ if self.preview_is_large => return "↑↓ PgUp PgDn scroll  p back".into(),
+            _ if self.preview.is_large => return "↑↓ PgUp PgDn scroll  p back".into(),
             Some((Kind::Heading(_), _)) => "Enter add  ",
             Some((Kind::Field(Field::Entry(_), _), Some(_))) => "a add  ",
             Some((_, Some(_))) => "",

@@ -2,6 +2,7 @@
 //! save it, and the screen is then read back from the file.
 
 mod draw;
+mod preview;
 mod prompt;
 mod rows;
 
@@ -10,6 +11,7 @@ use std::io::{self, IsTerminal};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::ListState;
 
+use self::preview::Preview;
 use self::prompt::Prompt;
 use self::rows::{Field, Kind, Row, TABS};
 use super::{Config, Saved, Step};
@@ -21,6 +23,8 @@ use crate::{Error, Result, suggest};
 
 /// The most refusals that are listed.
 const REFUSALS: usize = 30;
+/// The lines that a page key scrolls the preview by.
+const PAGE: isize = 6;
 
 /// Shows the dialog until the user leaves it. `report` words a policy for the preview.
 pub fn run(config: &Config, report: fn(&Resolved) -> String) -> Result<()> {
@@ -51,9 +55,7 @@ struct Dialog<'a> {
     /// The rows of each tab, and which is selected.
     tabs: [(Vec<Row>, ListState); TABS.len()],
     tab: usize,
-    preview: String,
-    preview_scroll: usize,
-    preview_is_large: bool,
+    preview: Preview,
     prompt: Option<Prompt>,
     /// What the last key did, or why it did nothing.
     message: Option<Result<String>>,
@@ -72,9 +74,7 @@ impl<'a> Dialog<'a> {
                 (Vec::new(), ListState::default().with_selected(Some(0)))
             }),
             tab: 0,
-            preview: String::new(),
-            preview_scroll: 0,
-            preview_is_large: false,
+            preview: Preview::default(),
             prompt: None,
             message: None,
             history: Vec::new(),
@@ -86,7 +86,7 @@ impl<'a> Dialog<'a> {
 
     fn refresh(&mut self) -> Result<()> {
         self.resolved = self.config.resolved()?;
-        self.preview = (self.report)(&self.resolved);
+        self.preview.update(&(self.report)(&self.resolved));
         let hints = suggest::recent(&self.resolved, REFUSALS)?;
         for (tab, (rows, _)) in TABS.iter().zip(&mut self.tabs) {
             *rows = tab.rows(self.config, &self.resolved, &hints);
@@ -106,6 +106,7 @@ impl<'a> Dialog<'a> {
                 Ok(None)
             }
             Some(prompt) => self.type_into(prompt, key),
+            None if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => Ok(None),
             None => self.browse(key.code),
         };
         self.message = outcome.transpose();
@@ -114,16 +115,14 @@ impl<'a> Dialog<'a> {
     fn browse(&mut self, key: KeyCode) -> Result<Option<String>> {
         let (count, selection) = (TABS.len(), &mut self.tabs[self.tab].1);
         match key {
-            KeyCode::PageDown => self.preview_scroll += draw::PAGE,
-            KeyCode::PageUp => self.preview_scroll = self.preview_scroll.saturating_sub(draw::PAGE),
-            KeyCode::Char('p') => self.preview_is_large ^= true,
+            KeyCode::PageDown => self.preview.scroll(PAGE),
+            KeyCode::PageUp => self.preview.scroll(-PAGE),
+            KeyCode::Char('p') => self.preview.is_large ^= true,
             // The rows are out of sight, so no key may act on them.
-            _ if self.preview_is_large => match key {
-                KeyCode::Down | KeyCode::Char('j') => self.preview_scroll += 1,
-                KeyCode::Up | KeyCode::Char('k') => {
-                    self.preview_scroll = self.preview_scroll.saturating_sub(1)
-                }
-                _ => self.preview_is_large = false,
+            _ if self.preview.is_large => match key {
+                KeyCode::Down | KeyCode::Char('j') => self.preview.scroll(1),
+                KeyCode::Up | KeyCode::Char('k') => self.preview.scroll(-1),
+                _ => self.preview.is_large = false,
             },
             KeyCode::Char('q') | KeyCode::Esc => self.done = true,
             KeyCode::Tab | KeyCode::Right => self.tab = (self.tab + 1) % count,

@@ -97,6 +97,9 @@ impl Tab {
         let mut rows = Vec::new();
         for &(shape, label) in self.settings {
             match config.settings().find(|setting| setting.key.shape == shape) {
+                Some(_)
+                    if shape == Shape::Switch(Switch::KeychainAccess)
+                        && !cfg!(target_os = "macos") => {}
                 Some(setting) => rows.extend(setting_rows(setting, label, sources)),
                 None if shape == Shape::InjectHosts && config.server.is_none() => {
                     rows.extend(credential_rows(label, sources));
