@@ -24,10 +24,11 @@ const LOCK: &str = "lock";
 const STATE: &str = "state.json";
 
 /// One session. Naming it creates nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
     /// Its name; without one it is the workspace's.
     pub name: Option<String>,
+    #[serde(with = "raw_path")]
     dir: PathBuf,
 }
 

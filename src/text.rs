@@ -63,7 +63,9 @@ pub mod raw_path {
         path.as_os_str().serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(deserializer).map(PathBuf::from)
+    pub fn deserialize<'de, D: Deserializer<'de>, P: From<PathBuf>>(
+        deserializer: D,
+    ) -> Result<P, D::Error> {
+        OsString::deserialize(deserializer).map(|name| PathBuf::from(name).into())
     }
 }

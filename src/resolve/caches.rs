@@ -116,6 +116,13 @@ fn programs(command: &[OsString]) -> foldhash::HashSet<String> {
     programs
 }
 
+/// The ecosystems that `command` names.
+pub(super) fn named(command: &[OsString]) -> impl Iterator<Item = &'static str> {
+    let programs = programs(command);
+    let is_named = move |known: &&Ecosystem| programs.iter().any(|program| known.is_named(program));
+    ECOSYSTEMS.iter().filter(is_named).map(|known| known.name)
+}
+
 /// The ecosystems that the project, the command or `--tool` calls for.
 pub(super) fn active(host: &Host, request: &Request) -> Result<Vec<&'static Ecosystem>> {
     let is_asked = |known: &Ecosystem, tool: &str| known.name == tool || known.is_named(tool);
@@ -148,10 +155,10 @@ pub(super) fn active(host: &Host, request: &Request) -> Result<Vec<&'static Ecos
         }
     }
     let files: Vec<_> = files.iter().filter_map(|name| name.to_str()).collect();
-    let programs = programs(&request.command);
+    let named: Vec<_> = named(&request.command).collect();
     let is_active = |known: &&Ecosystem| {
         request.tool.iter().any(|tool| is_asked(known, tool))
-            || programs.iter().any(|program| known.is_named(program))
+            || named.contains(&known.name)
             || files.iter().any(|name| known.has_manifest(name))
     };
     Ok(ECOSYSTEMS.iter().filter(is_active).collect())

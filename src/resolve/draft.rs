@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::disk::{Hop, Kind, Trace, normalise};
 use super::host::Host;
 use crate::policy::{Case, Effect, Level, Policy, Rule, Source, Target};
@@ -11,7 +13,7 @@ use crate::settings::Decision;
 use crate::text::show;
 
 /// Resolved folders, each standing for its subtree.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Trees(HashSet<std::ffi::OsString>);
 
 impl Trees {

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::disk::normalise;
 use super::draft::{Draft, Trees};
 use super::entry::expand;
@@ -11,7 +13,7 @@ use crate::policy::{Access, Source};
 use crate::settings::{Item, List, Sources};
 
 /// The managed lists that every configured grant must be within.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits {
     paths: Vec<(Access, Trees)>,
     variables: Vec<Vec<String>>,

@@ -22,6 +22,7 @@ mod status;
 mod system;
 mod tools;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -51,6 +52,27 @@ pub fn workspace() -> Result<PathBuf> {
 pub fn resolve(request: &Request) -> Result<Resolved> {
     let host = Host::new(request)?;
     let sources = load_settings(&host, request)?;
+    resolve_from(host, Arc::new(sources), request)
+}
+
+/// `base`, which `request` gave, with the ecosystems that `command` names; none if it has them all.
+/// The settings are not read again.
+pub fn for_command(
+    base: &Resolved,
+    request: &Request,
+    command: &[OsString],
+) -> Result<Option<Resolved>> {
+    if caches::named(command).all(|named| base.tools.iter().any(|active| active == named)) {
+        return Ok(None);
+    }
+    let (cwd, tool) = (Some(base.cwd.clone()), base.tools.clone());
+    let request = Request { cwd, tool, command: command.into(), ..request.clone() };
+    let Resolved { policy, tools, missing, .. } =
+        resolve_from(Host::new(&request)?, Arc::clone(&base.sources), &request)?;
+    Ok(Some(Resolved { policy, tools, missing, ..base.clone() }))
+}
+
+fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<Resolved> {
     let (dirs, cwd) = (&host.dirs, &host.cwd);
     let named = host.var("VFSBOX_SESSION").map(|name| name.to_string_lossy().into_owned());
     let session = Session::new(dirs, request.session.clone().or(named), &host.workspace);
@@ -60,7 +82,7 @@ pub fn resolve(request: &Request) -> Result<Resolved> {
     let mut draft = Draft::new(&host);
     draft.notes.extend(sources.notes().cloned());
     let git = repository::find(&mut draft);
-    protect(&mut draft, &sources, git.as_ref());
+    protect(&mut draft, request, &sources, git.as_ref());
     let lines = configured::read(&mut draft, request, &sources, &state.grants)?;
     let limits = Limits::new(&draft, &sources)?;
     let sockets = configured::apply(&mut draft, &lines, &limits);
@@ -112,9 +134,9 @@ pub fn resolve(request: &Request) -> Result<Resolved> {
         session,
         env,
         withheld,
-        sources: Arc::new(sources),
+        sources,
         limits,
-        tools: ecosystems.iter().map(|active| active.name).collect(),
+        tools: ecosystems.iter().map(|active| active.name.into()).collect(),
         missing,
         git_dir: git.map(|git| git.own),
         notes,
@@ -142,7 +164,7 @@ fn load_settings(host: &Host, request: &Request) -> Result<Sources> {
 
 /// Adds the built-in protections, and marks where commands write without being granted anything.
 /// Both come before any grant, which is judged against them.
-fn protect(draft: &mut Draft, sources: &Sources, git: Option<&GitDirs>) {
+fn protect(draft: &mut Draft, request: &Request, sources: &Sources, git: Option<&GitDirs>) {
     let host = draft.host;
     if !host.is_too_wide(&host.workspace) {
         draft.scopes.push(host.workspace.clone());
@@ -153,7 +175,7 @@ fn protect(draft: &mut Draft, sources: &Sources, git: Option<&GitDirs>) {
     }
     caches::expose(draft);
     protections::add(draft);
-    let files = sources.files().map(|file| &*file.file);
+    let files = sources.files().map(|file| &*file.file).chain(request.binary.as_deref());
     protections::add_own(draft, files.filter(|file| file.is_absolute()));
     git::guard(draft, git);
 }

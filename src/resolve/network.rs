@@ -1,5 +1,6 @@
 //! The network's side of the flags and settings: rules for hosts, and stand-in credentials.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -34,13 +35,15 @@ pub(super) fn rules(
 ) -> Result<NetworkPolicy> {
     let off = |key, written| {
         let decision = sources.switch(key);
-        (!decision.on).then_some(network::Switch { written, source: decision.source })
+        (!decision.on)
+            .then_some(network::Switch { written: Cow::Borrowed(written), source: decision.source })
     };
-    let flag =
-        |given: bool, written| given.then_some(network::Switch { written, source: Source::Flag });
+    let flag = |given: bool, written| {
+        given.then_some(network::Switch { written: Cow::Borrowed(written), source: Source::Flag })
+    };
     let no_network = flag(request.no_network, "--no-network");
     let mut policy = NetworkPolicy {
-        no_outbound: off(Switch::AllowOutbound, "allowOutbound: false").or(no_network),
+        no_outbound: off(Switch::AllowOutbound, "allowOutbound: false").or(no_network.clone()),
         no_local: off(Switch::AllowLocalNetwork, "allowLocalNetwork: false")
             .or(no_network)
             .or(flag(request.no_local_network, "--no-local-network")),
@@ -83,7 +86,7 @@ fn from_flags(flag: &str, hosts: &[String]) -> Result<Vec<HostRule>> {
 fn note_if_idle(draft: &mut Draft, policy: &NetworkPolicy, rule: &HostRule) {
     let excludes = |list: &&AllowList| !list.rules.iter().any(|limit| limit.overlaps(rule));
     let limit = policy.allowed.iter().find(excludes).and_then(|list| list.limit);
-    let problem = match (limit, policy.no_outbound.and(policy.no_local)) {
+    let problem = match (limit, policy.no_outbound.as_ref().and(policy.no_local.as_ref())) {
         (Some(source), _) => format!("is outside the limit in {}", source.label()),
         (None, Some(_)) if rule.source == Source::Flag => {
             "has no effect: the network is off".into()

@@ -71,6 +71,9 @@ pub struct Request {
     /// The variables to resolve with and pass on, instead of this process's.
     #[arg(skip)]
     pub environment: Option<BTreeMap<OsString, OsString>>,
+    /// The `vfsbox` binary that a host will start, which is protected like the host itself.
+    #[arg(skip)]
+    pub binary: Option<PathBuf>,
     /// Settings to try in place of the user's file, before they are saved.
     #[arg(skip)]
     pub draft: Option<crate::settings::Settings>,

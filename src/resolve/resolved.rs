@@ -6,6 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::host::Host;
 use super::{Limits, Request, caches, status};
 use crate::dirs::{Dirs, create_private};
@@ -13,11 +15,11 @@ use crate::policy::network::NetworkPolicy;
 use crate::policy::{Access, Effect, Level, Policy};
 use crate::session::{Session, SessionHold};
 use crate::settings::{Decision, Sources};
-use crate::text::show;
+use crate::text::{raw_path, show};
 use crate::{Error, Result, guard};
 
 /// Everything that a launch needs, fixed before the command starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resolved {
     /// Whether the command is confined at all.
     pub enabled: bool,
@@ -30,14 +32,18 @@ pub struct Resolved {
     /// Host sockets that the command may connect to, with links resolved.
     pub sockets: Vec<PathBuf>,
     /// Where the command starts, with links resolved.
+    #[serde(with = "raw_path")]
     pub cwd: PathBuf,
     /// The repository's root, else the working directory.
+    #[serde(with = "raw_path")]
     pub workspace: PathBuf,
     /// The user's home, with links resolved.
+    #[serde(with = "raw_path")]
     pub home: PathBuf,
     /// The session that the command belongs to.
     pub session: Session,
     /// The folder on the host that serves as the session's `/tmp`.
+    #[serde(with = "raw_path")]
     pub tmp: PathBuf,
     /// The command's whole environment.
     pub env: BTreeMap<OsString, OsString>,
@@ -50,14 +56,15 @@ pub struct Resolved {
     /// What managed settings let the user grant.
     pub limits: Limits,
     /// The ecosystems that are active.
-    pub tools: Vec<&'static str>,
+    pub tools: Vec<String>,
     /// What was left out or ignored, and why; for a report.
     pub notes: Vec<String>,
     /// What a run says on stderr before it starts.
     pub warnings: Vec<String>,
     /// Caches that do not exist yet.
     pub(super) missing: Vec<PathBuf>,
-    /// The workspace's own git directory.
+    /// The workspace's own git directory, which only reports need.
+    #[serde(skip)]
     pub(super) git_dir: Option<PathBuf>,
 }
 
@@ -93,7 +100,8 @@ impl Resolved {
     pub fn tool_for(&self, path: &Path, access: Access) -> Option<&'static str> {
         let (cwd, environment) = (Some(self.cwd.clone()), Some(self.env.clone()));
         let host = Host::new(&Request { cwd, environment, ..Request::default() }).ok()?;
-        caches::covering(&host, path, access).filter(|name| !self.tools.contains(name))
+        caches::covering(&host, path, access)
+            .filter(|name| !self.tools.iter().any(|active| active == name))
     }
 
     /// The files that are served without secrets that they now hold.

@@ -1,7 +1,9 @@
 //! The one description of every setting. Parsing, merging, the schema and the dialog all read it.
 
+use serde::{Deserialize, Serialize};
+
 /// A setting that is on or off. [`Key::about`] says what each does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Switch {
     /// `enabled`
     Enabled,
@@ -50,7 +52,7 @@ impl Switch {
 }
 
 /// A setting that is an array of strings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum List {
     /// `userPolicy.filesystem.readwritePaths`
     ReadwritePaths,

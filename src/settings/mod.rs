@@ -22,6 +22,8 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use keys::{Key, List, Shape, Switch, Text};
 pub use schema::schema;
 pub use served::Downloads;
@@ -29,6 +31,7 @@ pub use setting::Setting;
 pub use sources::{Decision, Locations, Sources, user_file};
 
 use crate::policy::Source;
+use crate::text::raw_path;
 use crate::{Error, text};
 
 /// The name of a project's settings file.
@@ -37,9 +40,10 @@ pub const PROJECT_FILE: &str = ".vfsbox.json";
 pub const MAX_RULES: usize = 20_000;
 
 /// What one file says, less anything that its source may not say.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// Where it was read from: a path, or the address of a server.
+    #[serde(with = "raw_path")]
     pub file: Arc<Path>,
     /// [`Source::User`], [`Source::Project`] or [`Source::Managed`].
     pub source: Source,
@@ -78,7 +82,7 @@ impl Settings {
 }
 
 /// The settings under `sandbox`, or under one of its `servers`. A key that is not set is absent.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Section {
     /// The switches that are set.
     pub switches: BTreeMap<Switch, bool>,
@@ -89,7 +93,7 @@ pub struct Section {
 }
 
 /// An upstream proxy. There is none without a URL.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proxy {
     /// Its address.
     pub url: Option<Item>,
@@ -106,11 +110,12 @@ impl fmt::Debug for Proxy {
 }
 
 /// A string in a settings file, with its place. It displays as `FILE:LINE`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Item {
     /// The string, which is never empty.
     pub text: String,
     /// The file that holds it.
+    #[serde(with = "raw_path")]
     pub file: Arc<Path>,
     /// Its line, from 1.
     pub line: usize,

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Item, Settings, jsonc, rewrite};
 use crate::dirs::Dirs;
 use crate::policy::Source;
@@ -19,7 +21,7 @@ const RETRY: Duration = Duration::from_secs(300);
 const PATIENCE: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(3)];
 
 /// What asking servers has taught. A launch saves it; a preview leaves the disk alone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Downloads(Vec<(PathBuf, Vec<u8>)>);
 
 impl Downloads {

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::parse::check_rule_count;
 use super::{
     Downloads, Item, List, PROJECT_FILE, Proxy, Section, Settings, Switch, jsonc, managed,
@@ -32,7 +34,7 @@ pub struct Locations<'a> {
 }
 
 /// The settings that apply to one command.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sources {
     /// The user's file, empty if there is none.
     pub user: Settings,
@@ -47,7 +49,7 @@ pub struct Sources {
 }
 
 /// The value of a switch, and who chose it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     /// Whether it is on.
     pub on: bool,

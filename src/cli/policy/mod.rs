@@ -69,7 +69,7 @@ struct Report {
     /// The `!` entries.
     exceptions: Vec<Line>,
     sockets: Vec<String>,
-    tools: Vec<&'static str>,
+    tools: Vec<String>,
     withheld: Vec<String>,
     network: Map<String, Value>,
     capabilities: Map<String, Value>,
@@ -203,9 +203,9 @@ impl Report {
         let written =
             |rules: &[HostRule]| rules.iter().map(|rule| rule.written.clone()).collect::<Value>();
         for (key, off) in
-            [("allowOutbound", network.no_outbound), ("allowLocalNetwork", network.no_local)]
+            [("allowOutbound", &network.no_outbound), ("allowLocalNetwork", &network.no_local)]
         {
-            set(key, off.is_none().into(), off.is_some_and(|off| is_managed(off.source)));
+            set(key, off.is_none().into(), off.as_ref().is_some_and(|off| is_managed(off.source)));
         }
         let (limits, own): (Vec<_>, Vec<_>) =
             network.allowed.iter().partition(|list| list.limit.is_some());

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use ipnet::{IpNet, Ipv4Net};
 
+use serde::{Deserialize, Serialize};
+
 use crate::policy::Source;
 
 /// What `localhost` stands for.
@@ -16,7 +18,7 @@ pub const LOOPBACK: [IpAddr; 2] =
 pub type Malformed = &'static str;
 
 /// A name or an address.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Host {
     /// In lower-case ASCII, with no trailing dot.
     Name(String),
@@ -105,7 +107,7 @@ impl Display for Host {
 }
 
 /// Where a connection is to go.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Endpoint {
     /// The host.
     pub host: Host,
@@ -150,7 +152,7 @@ fn split_port(text: &str) -> Result<(&str, Option<u16>), Malformed> {
 }
 
 /// The hosts that a rule is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hosts {
     /// `*`
     Any,
@@ -163,7 +165,7 @@ pub enum Hosts {
 }
 
 /// One entry of a list of hosts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRule {
     /// The hosts it matches.
     pub hosts: Hosts,

@@ -8,7 +8,10 @@ mod secret;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
 
 pub use host::{Endpoint, Host, HostRule, Hosts, LOOPBACK, Malformed, canonical, is_local};
 pub use secret::{Credential, Origin, Protocol, Secret, Upstream};
@@ -19,7 +22,7 @@ use super::{Reason, Source};
 const PRIVATE_DOMAINS: [&str; 5] = ["localhost", "local", "internal", "lan", "home.arpa"];
 
 /// The network side of a policy. The default restricts nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkPolicy {
     /// What shut off public addresses, if anything did.
     pub no_outbound: Option<Switch>,
@@ -36,16 +39,16 @@ pub struct NetworkPolicy {
 }
 
 /// A setting or flag that turned something off.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Switch {
     /// The flag or the setting.
-    pub written: &'static str,
+    pub written: Cow<'static, str>,
     /// Who set it.
     pub source: Source,
 }
 
 /// Hosts outside which nothing is reachable. An empty list permits nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllowList {
     /// The entries.
     pub rules: Vec<HostRule>,
@@ -99,16 +102,16 @@ impl NetworkPolicy {
         }
         let entry = self.entry(target, address);
         let switch = match address {
-            Some(address) if is_local(address) => self.no_local,
-            Some(_) => self.no_outbound,
+            Some(address) if is_local(address) => self.no_local.as_ref(),
+            Some(_) => self.no_outbound.as_ref(),
             None => {
                 let named =
                     entry.is_ok_and(|rule| rule.is_some_and(|rule| rule.hosts != Hosts::Any));
                 let may_be_local = self.no_local.is_none() && (named || is_private(&target.host));
-                self.no_outbound.filter(|_| !may_be_local)
+                self.no_outbound.as_ref().filter(|_| !may_be_local)
             }
         };
-        switch.map_or(entry, |switch| Err(HostRefusal::denied(switch.written, switch.source)))
+        switch.map_or(entry, |switch| Err(HostRefusal::denied(&switch.written, switch.source)))
     }
 
     fn blocker(&self, target: &Endpoint, address: Option<IpAddr>) -> Option<&HostRule> {

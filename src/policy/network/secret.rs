@@ -3,12 +3,13 @@
 use std::fmt::{self, Debug, Display};
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Endpoint, HostRule, Malformed};
 
 /// Text that is never printed.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(pub String);
 
 impl Debug for Secret {
@@ -18,7 +19,7 @@ impl Debug for Secret {
 }
 
 /// A credential that the command can use but not read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credential {
     /// Where the real value comes from.
     pub origin: Origin,
@@ -27,7 +28,7 @@ pub struct Credential {
 }
 
 /// Where a [`Credential`] comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     /// The variable with this name and value.
     Variable(String, Secret),
@@ -38,7 +39,7 @@ pub enum Origin {
 }
 
 /// How to talk to an [`Upstream`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Protocol {
     /// HTTP.
     Http,
@@ -49,7 +50,7 @@ pub enum Protocol {
 }
 
 /// A proxy of the user's, through which vfsbox's own connections go.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upstream {
     /// What it speaks.
     pub protocol: Protocol,

@@ -5,7 +5,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-const OFF: Option<Switch> = Some(Switch { written: "off", source: Source::Flag });
+const OFF: Option<Switch> =
+    Some(Switch { written: std::borrow::Cow::Borrowed("off"), source: Source::Flag });
 
 fn rules(written: &[&str]) -> Vec<HostRule> {
     written.iter().map(|rule| HostRule::parse(rule, Source::User).unwrap()).collect()
