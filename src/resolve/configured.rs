@@ -5,12 +5,12 @@ use std::cell::LazyCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::Request;
 use super::disk::{Kind, Trace, normalise};
 use super::draft::Draft;
 use super::entry::{Expanded, Fault, expand};
 use super::host::Host;
 use super::limits::Limits;
+use super::{Request, accents};
 use crate::policy::{Access, Effect, Entry, Policy, Rule, Segment, Source, Target};
 use crate::session::Grant;
 use crate::settings::{Item, List, Sources};
@@ -26,7 +26,7 @@ pub(super) struct Line<'a> {
     item: Option<&'a Item>,
     entry: Option<Entry>,
     excepts: bool,
-    /// What it stands for: two things, if a flag names a file with a `$` in its name.
+    /// What it stands for: several things, if it has accents or a flag names a file with a `$`.
     readings: Vec<Expanded>,
 }
 
@@ -151,7 +151,16 @@ fn interpret(draft: &mut Draft, line: &mut Line, raw: &Path) -> Result<()> {
         line.readings.push(Expanded { literal: raw.into(), pattern: None });
     }
     match expanded {
-        Ok(entry) => line.readings.push(entry),
+        Ok(entry) => {
+            // A grant goes by the first reading, and a restriction by all of them.
+            let on_disk = accents::as_on_disk(host, &entry.literal);
+            line.readings.extend(on_disk.map(|literal| Expanded { literal, pattern: None }));
+            line.readings.push(entry);
+            let others = accents::other_forms(text).into_iter();
+            line.readings.extend(
+                others.flat_map(|form| expand(host, &form, line.source == Source::Managed)),
+            );
+        }
         Err(_) if is_name => {}
         Err(fault @ Fault::Unset(_)) if !line.list.denies() => {
             line.note(draft, format_args!("left out: {fault}"));
@@ -215,7 +224,8 @@ fn may_grant(
     is_named_directly: impl Fn(&Path) -> bool,
 ) -> bool {
     let (host, target) = (draft.host, show(&trace.real));
-    let is_pattern = trace.kind == Kind::Missing && line.readings[0].pattern.is_some();
+    let is_pattern = trace.kind == Kind::Missing
+        && line.readings.iter().any(|reading| reading.pattern.is_some());
     if is_pattern && access == Access::Read {
         return false;
     }

@@ -1,6 +1,7 @@
 //! From settings, flags and the machine to a fixed policy. Resolving runs no program, walks no
 //! tree and creates nothing.
 
+mod accents;
 mod caches;
 mod configured;
 mod disk;

@@ -194,7 +194,8 @@ fn assign(array: &CstArray, entries: &[String]) {
         !kept && replace().is_none()
     });
     wanted.for_each(|entry| append(array, entry));
-    old.into_iter().for_each(remove);
+    // Each removal moves all that follows it.
+    old.into_iter().rev().for_each(remove);
 }
 
 /// Removes an element. The parser's own removal would take the comments beside it along.

@@ -254,6 +254,7 @@ const USER_POLICY: Key = key("userPolicy", Shape::Group(&[
             key("username", Shape::Text(Text::ProxyUsername), "The user name for the proxy."),
             key("password", Shape::Text(Text::ProxyPassword), "The password for the proxy."),
         ]), "An upstream HTTP proxy."),
+        ignored("extraCaCertificates"),
     ]), "Rules for hosts."),
     key("seatbelt", Shape::Group(&[
         key("keychainAccess", Shape::Switch(Switch::KeychainAccess),

@@ -21,7 +21,13 @@ fn distance(a: &str, b: &str) -> usize {
 
 /// Whether `typed` is `name` with a slip or two. Short names allow fewer.
 pub(super) fn resembles(typed: &str, name: &str) -> bool {
-    distance(typed, name) <= (name.len() / 3).min(2)
+    let slips = (name.len() / 3).min(2);
+    // A slip changes at most two letters' presence. Every launch asks this of each foreign key.
+    let alphabet = |name: &str| {
+        name.bytes().filter(u8::is_ascii_alphabetic).fold(0u32, |set, c| set | 1 << (c % 32))
+    };
+    (alphabet(typed) ^ alphabet(name)).count_ones() as usize <= 2 * slips
+        && distance(typed, name) <= slips
 }
 
 /// The keys that do something, with their paths.

@@ -173,3 +173,21 @@ fn settings_that_should_be_there_and_are_not_stop_everything() {
     config(&user, &["get"]).code(125).says("cannot follow the link");
     config(&user, &["--settings", "/dev/zero", "get"]).code(125).says("limit of 4 MiB");
 }
+
+#[test]
+fn accents_match_however_they_were_saved() {
+    let forms = ["\u{e9}", "e\u{301}"];
+    for (disk, other) in [(forms[0], forms[1]), (forms[1], forms[0])] {
+        let user = Scratch::new();
+        let (open, secret) = (format!("~/{disk}/open"), format!("~/{disk}/{other}"));
+        let (open, secret) = (user.write(open, ""), user.write(secret, ""));
+        let denied = [format!("~/{other}/{other}"), format!("*.{other}"), format!("new-{other}")];
+        let lists = json!({"readwritePaths": [format!("~/{other}")], "deniedPaths": denied});
+        user.settings(json!({"sandbox": {"userPolicy": {"filesystem": lists}}}));
+        let check = |path: &str| user.vfsbox(&["check", "--write", path]).run();
+        check(&user.abs(open)).ok();
+        for path in [user.abs(secret), format!("key.{disk}"), format!("new-{disk}")] {
+            check(&path).code(1);
+        }
+    }
+}
