@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
+use crate::os;
 use crate::text::{self, raw_path};
 
 /// vfsbox's own folders. Naming them creates nothing.
@@ -29,9 +30,9 @@ impl Dirs {
         let named = |name| var(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let folder =
             |name, default| named(name).unwrap_or_else(|| home.join(default)).join("vfsbox");
-        let state = folder("XDG_STATE_HOME", ".local/state");
+        let state = folder("XDG_STATE_HOME", os::STATE_HOME);
         Self {
-            config: folder("XDG_CONFIG_HOME", ".config"),
+            config: folder("XDG_CONFIG_HOME", os::CONFIG_HOME),
             runtime: named("XDG_RUNTIME_DIR")
                 .map_or_else(|| state.join("run"), |dir| dir.join("vfsbox")),
             state,

@@ -57,7 +57,7 @@ pub fn check_git_file(
         || kind == GitFile::CommonDir
         || named.components().any(|part| part.as_os_str() == ".git");
     let is_guarded = |git_dir: PathBuf| {
-        let config = policy.walk(&git_dir.join("config"), Case::Exact);
+        let config = policy.walk(&git_dir.join("config"), Case::USUAL);
         policy.verdict(&config).level == Level::Guarded(GitFile::Config)
             || is_lifted(policy, &git_dir)
     };

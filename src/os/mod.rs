@@ -3,7 +3,13 @@
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
+#[cfg(unix)]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod variant;
 #[cfg(any(windows, all(test, target_os = "linux")))]
 pub mod win32;
 
 pub use native::*;
+#[cfg(unix)]
+pub use variant::*;

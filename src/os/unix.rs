@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -34,4 +34,21 @@ pub fn raise_descriptor_limit() {
     // macOS has no maximum, yet refuses more than OPEN_MAX.
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+}
+
+/// The folder for the log and sessions, under the home.
+pub const STATE_HOME: &str = ".local/state";
+
+/// Gives the last name of `path` its one true spelling. Here it has no other.
+pub fn respell(_path: &mut PathBuf) {}
+
+/// How anyone but the administrator could change `path`, with the fix.
+pub fn exposure(_path: &Path, found: &fs::Metadata) -> Option<&'static str> {
+    if found.uid() != 0 {
+        Some("root does not own it; an administrator can fix that with chown root")
+    } else if found.mode() & 0o022 != 0 {
+        Some("others than root can write it; an administrator can fix that with chmod go-w")
+    } else {
+        None
+    }
 }

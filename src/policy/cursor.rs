@@ -18,6 +18,11 @@ pub enum Case {
     Folded,
 }
 
+impl Case {
+    /// How this system's usual file system compares names.
+    pub const USUAL: Self = if cfg!(target_os = "linux") { Self::Exact } else { Self::Folded };
+}
+
 /// Everything that the path to a name means for it and for the names beneath it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Cursor {

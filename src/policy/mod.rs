@@ -77,8 +77,8 @@ impl Policy {
         target::names(path).fold(self.root(), |cursor, name| self.step(&cursor, name, case))
     }
 
-    /// The verdict for an absolute, normalised path, spelt in the case its rules use.
+    /// The verdict for an absolute, normalised path on the system's usual file system.
     pub fn verdict_at(&self, path: &Path) -> Verdict<'_> {
-        self.verdict(&self.walk(path, Case::Exact))
+        self.verdict(&self.walk(path, Case::USUAL))
     }
 }

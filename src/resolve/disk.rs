@@ -91,13 +91,17 @@ impl Disk {
         while let Some(part) = parts.next() {
             match part {
                 Component::CurDir => {}
-                Component::Prefix(_) | Component::RootDir => trace.real.push(part),
+                Component::Prefix(_) | Component::RootDir => {
+                    trace.real.push(part);
+                    crate::os::respell(&mut trace.real);
+                }
                 Component::ParentDir => {
                     trace.detours.push(trace.real.clone());
                     trace.real.pop();
                 }
                 Component::Normal(name) => {
                     trace.real.push(name);
+                    crate::os::respell(&mut trace.real);
                     let reached = trace.kind == Kind::Dir;
                     trace.kind = if reached { self.kind(&trace.real) } else { Kind::Missing };
                 }

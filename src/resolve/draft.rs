@@ -63,7 +63,7 @@ impl<'h> Draft<'h> {
     /// Adds an automatic rule for a resolved path.
     pub fn add(&mut self, path: &Path, effect: Effect, source: Source) {
         if let Some(ceiling) = &self.ceiling {
-            let cursor = ceiling.walk(path, Case::Exact);
+            let cursor = ceiling.walk(path, Case::USUAL);
             let level = ceiling.verdict(&cursor).level;
             let matters = match effect {
                 Effect::Blank | Effect::Read => level >= Level::ReadOnly,
@@ -198,6 +198,10 @@ impl<'h> Draft<'h> {
             if !self.is_shown(&path) && !self.granted.contains_key(path.as_os_str()) {
                 self.push(&path, Rule::new(Target::path(&path), effect, source));
             }
+        }
+        if cfg!(windows) {
+            // Unix's own paths, such as `/tmp`, name nothing there.
+            self.rules.retain(|rule| rule.target.floating || rule.target.to_path().is_absolute());
         }
         Policy::new(std::mem::take(&mut self.rules), &self.scopes)
     }

@@ -93,6 +93,8 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         native: &[
             [".cache/go-build", "Library/Caches/go-build", "AppData/Local/go-build"],
+            [".cache/gopls", "Library/Caches/gopls", "AppData/Local/gopls"],
+            [".cache/golangci-lint", "Library/Caches/golangci-lint", "AppData/Local/golangci-lint"],
             [".config/go", "Library/Application Support/go", "AppData/Roaming/go"],
         ],
         ..NONE
@@ -138,6 +140,16 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         native: &[
             [".npm", ".npm", "AppData/Local/npm-cache"],
             [".local/share/pnpm", "Library/pnpm", "AppData/Local/pnpm"],
+            [".local/state/pnpm", ".local/state/pnpm", "AppData/Local/pnpm-state"],
+            [".config/pnpm", "Library/Preferences/pnpm", "AppData/Local/pnpm/config"],
+            [".cache/pnpm", "Library/Caches/pnpm", "AppData/Local/pnpm-cache"],
+            [".cache/node", ".cache/node", "AppData/Local/node"],
+            [".cache/node-gyp", "Library/Caches/node-gyp", "AppData/Local/node-gyp/Cache"],
+            [".cache/yarn", "Library/Caches/Yarn", "AppData/Local/Yarn/Cache"],
+            [".yarn/berry", ".yarn/berry", "AppData/Local/Yarn/Berry"],
+            [".cache/deno", "Library/Caches/deno", "AppData/Local/deno"],
+            [".cache/ms-playwright", "Library/Caches/ms-playwright", "AppData/Local/ms-playwright"],
+            [".cache/electron", "Library/Caches/electron", "AppData/Local/electron/Cache"],
         ],
     },
     Ecosystem {
@@ -168,6 +180,13 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         native: &[
             [".cache/pip", "Library/Caches/pip", "AppData/Local/pip/Cache"],
             [".cache/uv", ".cache/uv", "AppData/Local/uv/cache"],
+            [".config/pip/pip.conf", ".config/pip/pip.conf", "AppData/Roaming/pip/pip.ini"],
+            [".config/uv/uv.toml", ".config/uv/uv.toml", "AppData/Roaming/uv/uv.toml"],
+            [".local/share/uv", ".local/share/uv", "AppData/Roaming/uv"],
+            [".config/pypoetry", "Library/Application Support/pypoetry", "AppData/Roaming/pypoetry"],
+            [".cache/pypoetry", "Library/Caches/pypoetry", "AppData/Local/pypoetry/Cache"],
+            [".cache/pipx", "Library/Caches/pipx", "pipx/.cache"],
+            [".local/share/virtualenv", "Library/Application Support/virtualenv", "AppData/Local/pypa/virtualenv"],
         ],
     },
     Ecosystem {
@@ -202,6 +221,10 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         caches: &[".nuget/packages", ".local/share/NuGet"],
         scratch: &[".dotnet/*[Ss]entinel"],
         moves: &[(".nuget/packages", Var("NUGET_PACKAGES"))],
+        native: &[
+            [".nuget/NuGet", ".nuget/NuGet", "AppData/Roaming/NuGet"],
+            [".local/share/NuGet", ".local/share/NuGet", "AppData/Local/NuGet"],
+        ],
         ..NONE
     },
     Ecosystem {
@@ -226,6 +249,11 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             (".cache/ccache", Key(".config/ccache/ccache.conf", "cache_dir")),
             (".cache/sccache", Var("SCCACHE_DIR")),
         ],
+        native: &[
+            [".config/ccache", "Library/Preferences/ccache", "AppData/Roaming/ccache"],
+            [".cache/ccache", "Library/Caches/ccache", "AppData/Local/ccache"],
+            [".cache/sccache", "Library/Caches/Mozilla.sccache", "AppData/Local/Mozilla/sccache"],
+        ],
         ..NONE
     },
     Ecosystem {
@@ -234,6 +262,10 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         manifests: &["MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"],
         caches: &[".cache/bazel", ".cache/bazelisk"],
         moves: &[(".cache/bazelisk", Var("BAZELISK_HOME"))],
+        native: &[
+            [".cache/bazel", "Library/Caches/bazel", ".cache/bazel"],
+            [".cache/bazelisk", "Library/Caches/bazelisk", "AppData/Local/bazelisk"],
+        ],
         ..NONE
     },
     Ecosystem {

@@ -64,7 +64,7 @@ pub(super) fn withhold(
 pub(super) fn redirect_temporary(draft: &Draft, env: &mut Variables, policy: &Policy) {
     for name in ["TMPDIR", "TMP", "TEMP"] {
         let Some(value) = env.get_mut(OsStr::new(name)) else { continue };
-        let cursor = policy.walk(&draft.host.disk.trace(Path::new(value)).real, Case::Exact);
+        let cursor = policy.walk(&draft.host.disk.trace(Path::new(value)).real, Case::USUAL);
         if cursor.is_private() || policy.verdict(&cursor).permits(Access::Write).is_err() {
             *value = "/tmp".into();
         }

@@ -10,9 +10,6 @@ use crate::guard::GitConfig;
 use crate::os;
 use crate::policy::{Access, Case, Effect, Level, Reason, Refusal, Source, Verdict};
 
-/// How the usual disks of this system compare names.
-const CASE: Case = if cfg!(target_os = "linux") { Case::Exact } else { Case::Folded };
-
 /// The answer for one path.
 #[derive(Debug)]
 pub struct Finding<'p> {
@@ -55,7 +52,7 @@ impl Resolved {
     pub fn find(&self, path: &Path) -> Finding<'_> {
         let trace = Disk::default().trace(&self.cwd.join(path));
         let at = |path: PathBuf| {
-            let cursor = self.policy.walk(&path, CASE);
+            let cursor = self.policy.walk(&path, Case::USUAL);
             let place = match () {
                 () if KERNEL_TREES.iter().any(|tree| path.starts_with(tree)) => Place::Kernel,
                 () if self.sockets.contains(&path) => Place::Socket,
@@ -89,7 +86,7 @@ impl Resolved {
         index::tracked(&index, if sha256 { 32 } else { 20 })
             .map(|name| self.workspace.join(os::from_bytes(&name)))
             .filter(|path| {
-                self.policy.verdict(&self.policy.walk(path, CASE)).level == Level::Denied
+                self.policy.verdict(&self.policy.walk(path, Case::USUAL)).level == Level::Denied
             })
             .collect()
     }

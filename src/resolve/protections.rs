@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::draft::{Draft, beneath, built_in};
 use crate::dirs::Dirs;
+use crate::os;
 use crate::policy::{Effect, Rule, Target};
 use crate::settings::PROJECT_FILE;
 
@@ -56,7 +57,12 @@ const RUN_BY_THE_HOST: &[&str] = &[
 
 pub(super) fn add(draft: &mut Draft) {
     let host = draft.host;
-    for (names, effect) in [(CREDENTIALS, Effect::Protect), (START_UP, Effect::ProtectWrites)] {
+    for (names, effect) in [
+        (CREDENTIALS, Effect::Protect),
+        (os::CREDENTIALS, Effect::Protect),
+        (START_UP, Effect::ProtectWrites),
+        (os::START_UP, Effect::ProtectWrites),
+    ] {
         for name in names {
             let written = ["~/", name].concat();
             let moved = Some(host.in_home(name)).filter(|path| *path != host.home.join(name));

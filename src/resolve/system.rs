@@ -42,6 +42,10 @@ pub(super) fn grant(draft: &mut Draft) {
         let effect = if trace.hops.is_empty() { Effect::Read } else { Effect::Tool };
         draft.grant(Path::new(path), effect, Source::System);
     }
+    for tree in crate::os::system_trees() {
+        draft.grant(&tree, Effect::Read, Source::System);
+    }
+    draft.notes.extend(crate::os::DEPARTURES.iter().map(|&note| note.into()));
     for path in LINKED {
         draft.grant(Path::new(path), Effect::Tool, Source::System);
     }

@@ -13,7 +13,7 @@ use glob::Pattern;
 use super::profile::{Profile, all, any, not};
 use super::regex::{self, ANY_DEPTH, ANY_NAME, Fit, UNUSUAL};
 use crate::Result;
-use crate::policy::{Case, Effect, Level, Policy, Rule, Segment, Target, fold};
+use crate::policy::{Case, Effect, Level, Policy, Rule, Segment, Source, Target, fold};
 
 // An allow undoes a deny only if both name the operation in the same way.
 pub(super) const STAT: &str = "file-read-metadata file-test-existence";
@@ -21,6 +21,8 @@ pub(super) const READ: &str =
     "file-read-data file-read-xattr file-map-executable file-clone process-exec";
 pub(super) const WRITE: &str = "file-write* file-link";
 
+/// Ends an expression that matches a name and all beneath it.
+pub(super) const SUBTREE: &str = "(/|$)";
 const NOT_A_FOLDER: &str = "(require-not (vnode-type DIRECTORY))";
 
 /// The ways in which the rest of a pattern can still match.
@@ -37,6 +39,7 @@ pub(super) fn emit(
     // With each place, whether it can allow more than the place around it.
     let mut places = BTreeMap::<(Vec<String>, PathBuf), bool>::new();
     let mut patterns = BTreeMap::<Vec<String>, Vec<Rooted>>::new();
+    let mut scratch = BTreeMap::<PathBuf, Vec<Segment>>::new();
     let mut passages = BTreeSet::new();
     for rule in policy.rules() {
         for (root, pattern) in roots(policy, &rule.target) {
@@ -44,7 +47,9 @@ pub(super) fn emit(
             if rule.effect.grants() || rule.effect == Effect::Passage {
                 passages.extend(path.ancestors().map(Path::to_owned));
             }
-            if !pattern.is_empty() {
+            if let (Effect::Write, [name]) = (rule.effect, &pattern[..]) {
+                scratch.entry(path.clone()).or_default().push(name.clone());
+            } else if !pattern.is_empty() && !rule.effect.grants() {
                 patterns.entry(names.clone()).or_default().push((rule, pattern));
             }
             *places.entry((names, path)).or_default() |=
@@ -74,9 +79,17 @@ pub(super) fn emit(
             let file = all(&[profile.path("literal", path), NOT_A_FOLDER.into()]);
             profile.deny(WRITE, &[file]);
         }
-        if readable {
+        let granted = scratch.get(path).filter(|_| takes_grants(policy, path));
+        for name in granted.into_iter().flatten() {
+            let name = regex::of(std::slice::from_ref(name), Fit::Within) + SUBTREE;
+            let beneath = Beneath { depth: names.len() };
+            let (name, unusual) = (beneath.regex(profile, &name), beneath.regex(profile, UNUSUAL));
+            let filter = all(&[subtree[0].clone(), name, not(&unusual)]);
+            profile.allow(&[STAT, READ, WRITE].join(" "), &[filter]);
+        }
+        if readable || granted.is_some() {
             let place = Place::new(path, names, &patterns);
-            place.restrict(profile, &subtree[0], *reopens, writable)?;
+            place.restrict(profile, &subtree[0], *reopens, writable || granted.is_some())?;
         }
         profile.check_size()?;
     }
@@ -84,6 +97,16 @@ pub(super) fn emit(
     passages.retain(|path| policy.verdict(&policy.walk(path, Case::Folded)).level > Level::Hidden);
     allow_passages(profile, passages.iter().map(PathBuf::as_path));
     Ok(())
+}
+
+/// Whether an automatic grant of a name in `folder` would be writable, for all that lies above it.
+fn takes_grants(policy: &Policy, folder: &Path) -> bool {
+    // No rule names this, as no file can have it.
+    let name = folder.join("\0");
+    let grant = Rule::new(Target::path(&name), Effect::Write, Source::DevTools);
+    let rules = policy.rules().iter().cloned().chain([grant]).collect();
+    let tried = Policy::new(rules, policy.scopes().iter().map(Target::to_path));
+    tried.verdict(&tried.walk(&name, Case::Folded)).level == Level::Writable
 }
 
 /// Lets a path be resolved through `folders`. They cannot be listed, as that would show every name.
@@ -199,7 +222,6 @@ impl<'p> Place<'p> {
 
     /// Where `pattern` matches before any of `exceptions` has, and beneath.
     fn matching(&self, profile: &mut Profile, pattern: &[Segment], exceptions: &Tails) -> String {
-        const SUBTREE: &str = "(/|$)";
         let matches = self.beneath.covering(profile, pattern, SUBTREE);
         let has_any_depth = |pattern: &[Segment]| pattern.contains(&Segment::AnyDepth);
         let mut excepted = Vec::new();

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::files::{Beneath, roots};
+use super::files::{Beneath, SUBTREE, roots};
 use super::profile::{Profile, all};
 use crate::Result;
 use crate::policy::{Case, Effect, Entry, Level, Policy, Rule, Segment, Source, Target};
@@ -82,7 +82,7 @@ pub(super) fn pin(profile: &mut Profile, policy: &Policy) -> Result<()> {
         for (root, pattern) in starts {
             let beneath = Beneath { depth: root.segments.len() };
             let ways = (first..pattern.len()).map(|length| (&pattern[..length], "$"));
-            for (pattern, end) in ways.chain(is_exception.then_some((&pattern[..], "(/|$)"))) {
+            for (pattern, end) in ways.chain(is_exception.then_some((&pattern[..], SUBTREE))) {
                 let subtree = profile.path("subpath", &root.to_path());
                 pins.insert(all(&[subtree, beneath.covering(profile, pattern, end)]));
             }

@@ -1,19 +1,22 @@
 //! An administrator's settings. A source that exists but cannot be trusted or read is an error.
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use super::{Downloads, Locations, Settings, jsonc, served};
 use crate::error::Context;
 use crate::policy::Source;
 use crate::text::show;
-use crate::{Error, Result};
+use crate::{Error, Result, os};
 
 /// Every managed source.
 pub(super) fn load(at: &Locations, downloads: &mut Downloads) -> Result<Vec<Settings>> {
-    let files = system_files(Path::new("/etc/vfsbox"))?;
+    let files = system_files(&os::managed_folder().context("cannot find the managed settings")?)?;
     let read = |file: &PathBuf| Settings::parse(&jsonc::read(file)?, file, Source::Managed);
     let mut sources = files.iter().chain(at.managed).map(read).collect::<Result<Vec<_>>>()?;
+    let pushed = os::device_settings().context("cannot read the settings of device management")?;
+    if let Some((place, text)) = pushed {
+        sources.push(Settings::parse(text.as_bytes(), Path::new(place), Source::Managed)?);
+    }
     let mut urls: Vec<_> = sources.iter().filter_map(|file| file.server_url.clone()).collect();
     urls.sort_by(|a, b| a.text.cmp(&b.text));
     urls.dedup_by(|a, b| a.text == b.text);
@@ -62,20 +65,9 @@ fn is_trusted(path: &Path, kind: Kind) -> Result<bool> {
         _ if found.is_symlink() => Some("it is a link; put a copy in its place"),
         Kind::File if !found.is_file() => Some("it is not a regular file"),
         Kind::Folder if !found.is_dir() => Some("it is not a folder"),
-        _ => exposure(&found),
+        _ => os::exposure(path, &found),
     };
     problem.map_or(Ok(true), |problem| {
         Err(Error::new(format_args!("cannot trust the managed {}: {problem}", show(path))))
     })
-}
-
-fn exposure(found: &Metadata) -> Option<&'static str> {
-    use std::os::unix::fs::MetadataExt;
-    if found.uid() != 0 {
-        Some("root does not own it; an administrator can fix that with chown root")
-    } else if found.mode() & 0o022 != 0 {
-        Some("others than root can write it; an administrator can fix that with chmod go-w")
-    } else {
-        None
-    }
 }

@@ -45,7 +45,7 @@ impl<'a> Vetter<'a> {
         }
         let (path, access) = (Path::new(&denial.path), denial.access);
         let policy = &self.resolved.policy;
-        let cursor = policy.walk(path, Case::Exact);
+        let cursor = policy.walk(path, Case::USUAL);
         let verdict = policy.verdict(&cursor);
         let is_checked = matches!(verdict.level, Level::Guarded(_) | Level::Blanked);
         let is_pinned = matches!(denial.op, Op::Rename | Op::Symlink | Op::Link)

@@ -75,6 +75,17 @@ fn what_cannot_be_blanked_or_checked_is_refused() {
 }
 
 #[test]
+fn a_pattern_that_grants_opens_only_its_own_names() {
+    let seatbelt = seatbelt(&[
+        (Effect::Write, "/h/.cargo/.package-cache*"),
+        (Effect::Write, "/x/a*"),
+        (Effect::Deny, "/x"),
+    ]);
+    assert!(seatbelt.writes("/h/.cargo/.package-cache-mutate"));
+    assert!(!seatbelt.reads("/h/.cargo/credentials") && !seatbelt.reads("/x/a"));
+}
+
+#[test]
 fn ordinary_folders_move_and_those_that_rules_depend_on_do_not() {
     let seatbelt =
         seatbelt(&[(Effect::Write, "/w"), (Effect::Deny, "/w/config/key"), (Effect::Deny, ".env")]);

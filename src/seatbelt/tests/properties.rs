@@ -63,6 +63,10 @@ fn policies(
     let grant = (path(names, 1..4), select(GRANTS), source).prop_map(|(path, effect, source)| {
         Rule::new(Target::path(format!("/w{path}")), effect, source)
     });
+    let scratch = path(names, 0..3).prop_map(|path| {
+        let target = Target::path(format!("/w{path}")).join("a*").unwrap().remove(0);
+        Rule::new(target, Effect::Write, Source::DevTools)
+    });
     let pattern = vec(prop_oneof![select(names), select(globs)], 1..4);
     let restriction = (any::<bool>(), pattern, select(restrictions), 0..4u32).prop_filter_map(
         "not a pattern",
@@ -72,10 +76,12 @@ fn policies(
             Some(Rule { entry: Some(Entry { list: 0, index }), ..rule })
         },
     );
-    (vec(grant, 0..4), vec(restriction, 0..5)).prop_map(|(grants, restrictions)| {
-        let workspace = Rule::new(Target::path("/w"), Effect::Write, Source::WorkingDirectory);
-        Policy::new([vec![workspace], grants, restrictions].concat(), ["/w"])
-    })
+    (vec(grant, 0..4), vec(scratch, 0..2), vec(restriction, 0..5)).prop_map(
+        |(grants, scratch, restrictions)| {
+            let workspace = Rule::new(Target::path("/w"), Effect::Write, Source::WorkingDirectory);
+            Policy::new([vec![workspace], grants, scratch, restrictions].concat(), ["/w"])
+        },
+    )
 }
 
 /// Whether a file at `path` may be read, and whether it may be written unchecked.
