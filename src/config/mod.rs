@@ -31,7 +31,6 @@ pub struct Config {
 }
 
 /// What came of a change.
-
 pub struct Saved {
     /// What was asked of the file.
     pub steps: Vec<Step>,

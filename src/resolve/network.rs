@@ -47,7 +47,7 @@ pub(super) fn rules(
         no_local: off(Switch::AllowLocalNetwork, "allowLocalNetwork: false")
             .or(no_network)
             .or(flag(request.no_local_network, "--no-local-network")),
-        upstream: upstream(sources)?,
+        upstream: upstream(draft, sources)?,
         ..NetworkPolicy::default()
     };
     for (file, items) in sources.lists(List::BlockedHosts) {
@@ -97,14 +97,26 @@ fn note_if_idle(draft: &mut Draft, policy: &NetworkPolicy, rule: &HostRule) {
     notes.push(format!("the allowed host {} {problem}", show(&rule.written)));
 }
 
-fn upstream(sources: &Sources) -> Result<Option<(Upstream, Source)>> {
+fn upstream(draft: &Draft, sources: &Sources) -> Result<Option<(Upstream, Source)>> {
     let Some((proxy, source)) = sources.proxy()? else { return Ok(None) };
     let Some(url) = proxy.url else { return Ok(None) };
     // The message leaves the URL out, as it may hold a password.
     let mut upstream =
         Upstream::parse(&url.text).context(format_args!("{url}: the proxy's URL"))?;
     if let Some(user) = proxy.username {
-        upstream.login = Some((user, Secret(proxy.password.unwrap_or_default())));
+        // A password that is wholly `${NAME}`, or `$NAME` of a variable that is set, is its value.
+        let written = proxy.password.unwrap_or_default();
+        let braced = written.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let password =
+            match braced.or(written.strip_prefix('$')).and_then(|name| draft.host.var(name)) {
+                Some(value) => value.to_string_lossy().into(),
+                None if braced.is_some() => {
+                    return Err(format!("{} is not set", show(&written)))
+                        .context(format_args!("{url}: the proxy's password"));
+                }
+                None => written,
+            };
+        upstream.login = Some((user, Secret(password)));
     }
     Ok(Some((upstream, source)))
 }

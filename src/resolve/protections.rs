@@ -101,7 +101,9 @@ pub(super) fn add_own<'a>(draft: &mut Draft, settings: impl Iterator<Item = &'a 
             draft.protect(dir, Effect::Deny, "vfsbox's own folders");
         }
     }
-    for file in settings.map(PathBuf::from).chain(std::env::current_exe()) {
+    // A server's settings have its address for a name.
+    let files = settings.filter(|file| file.is_absolute());
+    for file in files.map(PathBuf::from).chain(std::env::current_exe()) {
         draft.protect(&file, Effect::Seal, "vfsbox's own files");
     }
 }

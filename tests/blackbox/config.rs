@@ -191,3 +191,20 @@ fn accents_match_however_they_were_saved() {
         }
     }
 }
+
+#[test]
+fn a_proxy_password_can_come_from_a_variable() {
+    let user = Scratch::new();
+    let proxy = json!({"url": "http://127.0.0.1:1", "username": "me", "password": "${PW}"});
+    let file = user.settings(json!({"sandbox": {"userPolicy": {"network": {"proxy": proxy}}}}));
+    config(&user, &["get"]).code(125).says("${PW} is not set");
+    let variables = [("HOME", user.abs("~")), ("PW", "secret".into())];
+    let request = vfsbox::resolve::Request {
+        settings: Some(file),
+        cwd: Some(user.project.clone()),
+        environment: Some(variables.map(|(name, value)| (name.into(), value.into())).into()),
+        ..Default::default()
+    };
+    let (upstream, _) = vfsbox::resolve::resolve(&request).unwrap().network.upstream.unwrap();
+    assert_eq!(upstream.login.unwrap().1.0, "secret");
+}

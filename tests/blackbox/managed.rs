@@ -67,6 +67,7 @@ struct Fleet {
 }
 
 impl Fleet {
+    #[expect(deprecated, reason = "ring is the provider that vfsbox is built with")]
     fn new() -> Self {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
