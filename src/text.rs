@@ -52,6 +52,11 @@ pub fn quote_path(path: &Path, home: &Path) -> String {
     }
 }
 
+/// "1 access", "2 accesses".
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// Serialises a path between vfsbox's processes. serde's own form refuses names that are not UTF-8.
 pub mod raw_path {
     use std::ffi::OsString;

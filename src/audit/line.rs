@@ -8,7 +8,7 @@ use bstr::{ByteSlice, ByteVec};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Denial, Op, Record, Run, RunId, Start, mask};
+use super::{Denial, Op, Origin, Record, Run, RunId, Start, mask};
 use crate::policy::{Access, Reason, Source};
 
 /// One line. Readers search for its text, so the order of the fields is part of the format.
@@ -46,6 +46,8 @@ pub(super) enum Event {
         name: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         unconfined: bool,
+        #[serde(flatten)]
+        origin: Origin,
     },
     End {
         status: i32,
@@ -62,6 +64,7 @@ impl From<&Start> for Event {
             command: mask::command(&start.command),
             name: start.name.clone(),
             unconfined: start.unconfined,
+            origin: start.origin.clone(),
         }
     }
 }
@@ -151,13 +154,14 @@ pub(super) fn parse(line: &[u8]) -> Option<(RunId, Timestamp, Item)> {
         let Line { time, run, body, .. } = serde_json::from_slice(line).ok()?;
         let item = match body {
             Event::End { status } => Item::End(status),
-            Event::Start { workspace, cwd, cwd_base64, command, name, unconfined } => {
+            Event::Start { workspace, cwd, cwd_base64, command, name, unconfined, origin } => {
                 Item::Start(Start {
                     command: command.into_iter().map(OsString::from).collect(),
                     cwd: decode(cwd, cwd_base64).into(),
                     workspace: workspace.into(),
                     name,
                     unconfined,
+                    origin,
                 })
             }
         };

@@ -2,29 +2,12 @@
 
 use std::ffi::OsString;
 
+use crate::guard;
+
 const MASK: &str = "***";
 /// About how much of a command line is kept.
 const MAX_BYTES: usize = 2048;
 
-/// A name that ends in one of these, give or take case and punctuation, names a secret.
-const SECRET_NAMES: &[&str] = &[
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "passphrase",
-    "pass",
-    "apikey",
-    "accesskey",
-    "secretkey",
-    "privatekey",
-    "auth",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "signature",
-];
 /// How the tokens of well-known services begin.
 const TOKEN_PREFIXES: &[&str] = &[
     "ghp_",
@@ -78,10 +61,7 @@ pub(super) fn command(command: &[OsString]) -> Vec<String> {
 }
 
 fn names_secret(name: &str) -> bool {
-    let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
-    let letters = letters.to_ascii_lowercase();
-    let is_key = name.ends_with("_KEY") || name.ends_with("_PAT") || name.ends_with("_PWD");
-    is_key || !letters.ends_with("bypass") && SECRET_NAMES.iter().any(|end| letters.ends_with(end))
+    guard::names_secret(name.as_bytes()) || name.eq_ignore_ascii_case("cookie")
 }
 
 /// Whether the word after this one is a secret: `--token`, or npm's `//host/:_authToken`.

@@ -56,6 +56,23 @@ pub struct Start {
     pub name: Option<String>,
     /// The sandbox was off or bypassed.
     pub unconfined: bool,
+    /// Where its policy came from.
+    pub origin: Origin,
+}
+
+/// The sources of a run's policy that were not the usual ones, so that `suggest` can use the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    /// The file given to `--settings`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
+    /// The files given to `--managed`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub managed: Vec<String>,
+    /// The session's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
 }
 
 /// The operation that was refused.

@@ -10,11 +10,12 @@ use anstyle::Style;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned, civil};
 
-use super::refusals::{Table, count};
 use crate::audit::{self, Log, Run, RunId, Start, Wanted, Weight};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
-use crate::{resolve, text};
+use crate::resolve;
+use crate::suggest::Table;
+use crate::text::{self, count};
 
 /// How many runs the table shows when nothing narrows it.
 const RECENT: usize = 20;

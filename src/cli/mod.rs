@@ -4,7 +4,6 @@ mod check;
 mod config;
 mod log;
 mod policy;
-mod refusals;
 mod status;
 mod suggest;
 mod wrap;

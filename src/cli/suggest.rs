@@ -1,14 +1,14 @@
 //! `vfsbox suggest`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use super::log::{find, parse_id};
 use super::print;
-use super::refusals::Table;
-use crate::audit::{Log, Wanted};
+use crate::audit::{Log, Wanted, Weight};
 use crate::error::{Error, Result};
 use crate::resolve::{Request, Server, ServerKind, resolve};
-use crate::suggest::{self, Advice, Hint};
+use crate::suggest::{self, Advice, Hint, Table};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -29,25 +29,30 @@ impl Args {
         let log = Log::open(&here.dirs)?;
         let run = match &self.run {
             Some(id) => find(&log, id)?,
-            None => (log.find(&Wanted::In(here.workspace))?)
+            None => (log.find(&Wanted::In(here.workspace.clone()))?)
                 .ok_or_else(|| Error::new("the log has no run started in this workspace"))?,
         };
-        let from_here = |file: std::path::PathBuf| {
-            if file.starts_with("~") { file } else { here.cwd.join(file) }
-        };
+        // Flags given now add to the sources that the run had, or replace them.
+        let (now, then) = (here.start(&[], None).origin, run.start.origin);
+        let still_there = |file: &String| file.starts_with('~') || Path::new(file).exists();
         let resolved = resolve(&Request {
-            cwd: Some(if run.start.cwd.is_dir() { run.start.cwd } else { here.cwd.clone() }),
-            settings: self.request.settings.clone().map(from_here),
-            managed: self.request.managed.iter().cloned().map(from_here).collect(),
+            cwd: Some(if run.start.cwd.is_dir() { run.start.cwd } else { here.cwd }),
+            settings: now.settings.or(then.settings).map(Into::into),
+            managed: now
+                .managed
+                .into_iter()
+                .chain(then.managed.into_iter().filter(still_there))
+                .map(Into::into)
+                .collect(),
+            session: then.session.or(now.session),
             command: run.start.command,
             server: run.start.name.map(|name| Server { name, kind: ServerKind::Mcp }),
             ..self.request
         })?;
-        let table = Table { cwd: &resolved.cwd, home: &resolved.home };
+        let table = Table::of(&resolved);
         let hints = suggest::hints(&resolved, &run.refusals);
         // A run that succeeded did without what it probed for.
-        let is_wanted =
-            |hint: &&Hint| run.status != Some(0) || hint.weight < crate::audit::Weight::Probe;
+        let is_wanted = |hint: &&Hint| run.status != Some(0) || hint.weight < Weight::Probe;
         let hints: Vec<_> = suggest::notable(&hints).iter().filter(is_wanted).cloned().collect();
         let grants = suggest::grants(&hints);
 

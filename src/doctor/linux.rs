@@ -38,7 +38,9 @@ pub fn apparmor_profile() -> Result<String> {
     let binary = std::env::current_exe().context("cannot find vfsbox's own binary")?;
     // A profile's path is a glob. AppArmor reads any byte written in octal as itself.
     let escape = |byte: &u8| match byte {
-        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(*byte).into(),
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
+            char::from(*byte).into()
+        }
         _ => format!("\\{byte:03o}"),
     };
     let path: String = binary.as_os_str().as_encoded_bytes().iter().map(escape).collect();
@@ -64,7 +66,8 @@ struct Mount<'a> {
 impl<'a> Mount<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let (mount, filesystem) = line.split_once(" - ")?;
-        let is_vfsbox = filesystem.starts_with("fuse") && filesystem.split([' ', '.']).any(|word| word == "vfsbox");
+        let is_vfsbox = filesystem.starts_with("fuse")
+            && filesystem.split([' ', '.']).any(|word| word == "vfsbox");
         Some(Self { point: mount.split(' ').nth(4)?, is_vfsbox })
     }
 }
@@ -84,7 +87,8 @@ fn kernel() -> Check {
         }
         [major, minor, ..] if (major, minor) < (6, 12) => Check::noted(
             "kernel",
-            found + " cannot keep abstract sockets out of reach, so commands get the network through vfsbox's proxy",
+            found
+                + " cannot keep abstract sockets out of reach, so commands get the network through vfsbox's proxy",
             "for the host's own network, use Linux 6.12 or later",
         ),
         _ => Check::passed("kernel", found),
@@ -97,7 +101,9 @@ fn fuse() -> Check {
         return Check::passed("fuse", "/dev/fuse opens");
     };
     let (found, fix) = match error.raw_os_error().map(Errno::from_raw) {
-        Some(Errno::ENOENT) if in_container() => ("/dev/fuse is missing".into(), PASS_DEVICE.into()),
+        Some(Errno::ENOENT) if in_container() => {
+            ("/dev/fuse is missing".into(), PASS_DEVICE.into())
+        }
         Some(Errno::ENOENT) => (
             "/dev/fuse is missing".into(),
             format!("sudo modprobe fuse\nor, in a container, {PASS_DEVICE}"),
@@ -120,7 +126,8 @@ fn fuse() -> Check {
 
 fn user_namespaces(failure: Option<&str>) -> Check {
     const NAME: &str = "namespaces";
-    let is_admin = u64::from_str_radix(&status("CapEff:"), 16).is_ok_and(|set| set & CAP_SYS_ADMIN != 0);
+    let is_admin =
+        u64::from_str_radix(&status("CapEff:"), 16).is_ok_and(|set| set & CAP_SYS_ADMIN != 0);
     // Namespaces cannot be turned on for one program, so the choice is the administrator's.
     let switched_off = |key: &str, on: u32| {
         let fix = format!(
@@ -146,9 +153,18 @@ fn user_namespaces(failure: Option<&str>) -> Check {
              sudo apparmor_parser --replace /etc/apparmor.d/vfsbox",
             text::quote(&binary)
         );
-        Check::failed(NAME, "AppArmor allows user namespaces only to programs with a profile, and vfsbox has none", fix)
-    } else if label.ends_with("(enforce)") && (label.starts_with("docker") || label.starts_with("containers-") || label.starts_with("cri-")) {
-        let found = format!("the container's AppArmor profile, {}, forbids mounts", text::show(&label));
+        Check::failed(
+            NAME,
+            "AppArmor allows user namespaces only to programs with a profile, and vfsbox has none",
+            fix,
+        )
+    } else if label.ends_with("(enforce)")
+        && (label.starts_with("docker")
+            || label.starts_with("containers-")
+            || label.starts_with("cri-"))
+    {
+        let found =
+            format!("the container's AppArmor profile, {}, forbids mounts", text::show(&label));
         Check::failed(NAME, found, "start the container with --security-opt apparmor=unconfined")
     } else if refused && status("Seccomp:") == "2" {
         Check::failed(
@@ -171,7 +187,10 @@ fn proc(mounts: &[Mount<'_>]) -> Check {
         None => Check::passed("proc", "no part of /proc is masked"),
         Some(point) => Check::failed(
             "proc",
-            format!("{} is masked, so the kernel refuses a sandbox its own /proc", text::show(point)),
+            format!(
+                "{} is masked, so the kernel refuses a sandbox its own /proc",
+                text::show(point)
+            ),
             "start the container with --security-opt systempaths=unconfined (Docker)\n\
              or with --security-opt 'unmask=/proc/*' (Podman)",
         ),

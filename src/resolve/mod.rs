@@ -126,6 +126,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     }
     let Draft { notes, warnings, .. } = draft;
     Ok(Resolved {
+        request: request.clone(),
         enabled: decision.on,
         decision,
         policy: Arc::new(policy),

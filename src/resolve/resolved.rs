@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host::Host;
 use super::{Limits, Request, caches, status};
+use crate::audit::{Origin, Start};
 use crate::dirs::{Dirs, create_private};
 use crate::policy::network::NetworkPolicy;
 use crate::policy::{Access, Effect, Level, Policy};
@@ -21,6 +22,8 @@ use crate::{Error, Result, guard};
 /// Everything that a launch needs, fixed before the command starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resolved {
+    /// What was asked for.
+    pub request: Request,
     /// Whether the command is confined at all.
     pub enabled: bool,
     /// Who decided that: the flag `--bypass`, the session, a file, or the default.
@@ -89,6 +92,25 @@ impl Resolved {
         }
         self.sources.downloads.save()?;
         self.session.hold(&self.tmp)
+    }
+
+    /// What the log keeps of a run of `command`, which is the server `name` if it is one.
+    pub fn start(&self, command: &[OsString], name: Option<&str>) -> Start {
+        let named =
+            |file: &PathBuf| if file.starts_with("~") { file.clone() } else { self.cwd.join(file) };
+        let lossy = |file: PathBuf| file.to_string_lossy().into_owned();
+        Start {
+            command: command.into(),
+            cwd: self.cwd.clone(),
+            workspace: self.workspace.clone(),
+            name: name.map(Into::into),
+            unconfined: !self.enabled,
+            origin: Origin {
+                settings: self.request.settings.iter().map(named).map(lossy).next(),
+                managed: self.request.managed.iter().map(named).map(lossy).collect(),
+                session: self.session.name.clone(),
+            },
+        }
     }
 
     /// Fails, naming the file that forbids `attempt`, where `allowBypass` is off.

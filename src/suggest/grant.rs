@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
-use crate::policy::Access;
+use crate::policy::{Access, Source};
 use crate::resolve::Resolved;
 use crate::settings::List;
 use crate::settings::edit::{self, Change};
@@ -28,6 +28,8 @@ pub enum Grant {
         path: PathBuf,
         /// The rule, as written.
         rule: String,
+        /// Whose rule it is.
+        source: Source,
     },
     /// The caches and configuration of an ecosystem.
     Tool {
@@ -100,7 +102,7 @@ impl Grant {
         match self {
             Self::Read(path) => vec![add(List::ReadonlyPaths, path)],
             Self::Write { path, .. } => vec![add(List::ReadwritePaths, path)],
-            Self::Upgrade { path, rule } => {
+            Self::Upgrade { path, rule, .. } => {
                 vec![Ok(Change::remove(List::ReadonlyPaths, rule)), add(List::ReadwritePaths, path)]
             }
             Self::Tool { paths, .. } => return changes(paths, home),
@@ -113,7 +115,10 @@ impl Grant {
 
     /// Whether a session can hold it. Sessions have only paths, and replace no saved rule.
     pub fn fits_session(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Write { .. } | Self::Tool { .. })
+        !matches!(
+            self,
+            Self::Socket(_) | Self::Host(_) | Self::Upgrade { source: Source::User, .. }
+        )
     }
 
     /// Grants it until the session of `resolved` is cleared, if it [fits](Self::fits_session).
@@ -121,7 +126,9 @@ impl Grant {
         self.prepare()?;
         match self {
             Self::Read(path) => resolved.session.grant(path, false),
-            Self::Write { path, .. } => resolved.session.grant(path, true),
+            Self::Write { path, .. } | Self::Upgrade { path, .. } => {
+                resolved.session.grant(path, true)
+            }
             Self::Tool { paths, .. } => {
                 paths.iter().try_for_each(|path| path.give_to_session(resolved))
             }
@@ -140,6 +147,11 @@ pub fn save(grants: &[Grant], resolved: &Resolved) -> Result<()> {
     let server = resolved.sources.server.as_deref();
     let changes =
         changes(grants, &resolved.home)?.into_iter().map(|change| change.for_server(server));
-    grants.iter().try_for_each(Grant::prepare)?;
+    for grant in grants {
+        match grant {
+            Grant::Upgrade { source: Source::Session, .. } => grant.give_to_session(resolved)?,
+            _ => grant.prepare()?,
+        }
+    }
     edit::apply(&resolved.dirs, &resolved.sources.user.file, &changes.collect::<Vec<_>>()).map(drop)
 }

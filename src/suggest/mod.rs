@@ -5,6 +5,8 @@
 
 mod grant;
 mod place;
+mod summary;
+mod table;
 mod vet;
 
 use std::fmt::{self, Display};
@@ -13,6 +15,8 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 pub use grant::{Grant, save};
+pub use summary::{Summary, not_started};
+pub use table::Table;
 
 use self::place::Places;
 use self::vet::Vetter;
@@ -22,7 +26,7 @@ use crate::policy::Access;
 use crate::resolve::Resolved;
 
 /// What can be done about a refusal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Advice {
     /// These grants together lift it. The first covers the refused path.
     Propose(Vec<Grant>),
@@ -37,7 +41,7 @@ pub enum Advice {
 }
 
 /// Why a grant is left to the user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Caution {
     /// It gives away credentials.
     Credentials,

@@ -1,17 +1,20 @@
 //! Whether a grant would work, and whether vfsbox may be the one to propose it.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use bstr::ByteSlice;
+use foldhash::HashMap;
 
 use super::place::Places;
 use super::{Advice, Caution, Grant};
 use crate::audit::{Denial, Op};
 use crate::policy::network::Endpoint;
 use crate::policy::{Access, Case, Effect, Level, Policy, Reason, Rule, Source, Target};
-use crate::resolve::{Resolved, canonical};
+use crate::resolve::{Resolved, canonical, resolve};
 use crate::{guard, os, text};
 
 /// How much of a file is searched for secrets.
@@ -23,6 +26,8 @@ pub(super) struct Vetter<'a> {
     places: &'a Places<'a>,
     /// The policy as if everything were granted. Only what a grant does not simply lift is left.
     opened: Policy,
+    /// The policy with each ecosystem that has been tried.
+    with_tools: RefCell<HashMap<&'static str, Option<Arc<Policy>>>>,
 }
 
 impl<'a> Vetter<'a> {
@@ -36,12 +41,20 @@ impl<'a> Vetter<'a> {
         };
         let rules = resolved.policy.rules().iter().filter(lasting).cloned();
         let everything = Rule::new(Target::path("/"), Effect::Write, Source::System);
-        Self { resolved, places, opened: Policy::new(rules.chain([everything]).collect(), ["/"]) }
+        Self {
+            resolved,
+            places,
+            with_tools: RefCell::default(),
+            opened: Policy::new(rules.chain([everything]).collect(), ["/"]),
+        }
     }
 
     pub fn advise(&self, denial: &Denial) -> Advice {
         if denial.is_network() {
             return self.advise_on_host(denial);
+        }
+        if denial.reason == Reason::Protected && denial.rule.is_none() {
+            return Advice::Respect;
         }
         let (path, access) = (Path::new(&denial.path), denial.access);
         let policy = &self.resolved.policy;
@@ -70,6 +83,9 @@ impl<'a> Vetter<'a> {
         if real.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return self.by_hand(Grant::Socket(real), Caution::Escape);
         }
+        if let Some(tool) = self.tool(&real, access) {
+            return Advice::Propose(vec![tool]);
+        }
         let grants = self.places.needed(denial);
         match grants.iter().find_map(|grant| self.objection(grant)) {
             Some(Advice::Respect) => Advice::Decline("the folder that it needs is denied".into()),
@@ -79,6 +95,42 @@ impl<'a> Vetter<'a> {
             }
             None => Advice::Propose(grants),
         }
+    }
+
+    /// The ecosystem that would have given `access` to `path`, had the command been known to use it.
+    fn tool(&self, path: &Path, access: Access) -> Option<Grant> {
+        let name = self.resolved.tool_for(path, access)?;
+        let mut with_tools = self.with_tools.borrow_mut();
+        let policy = with_tools.entry(name).or_insert_with(|| {
+            let mut request = self.resolved.request.clone();
+            request.tool.push(name.into());
+            resolve(&request).ok().map(|resolved| resolved.policy)
+        });
+        let policy =
+            policy.as_ref().filter(|policy| policy.verdict_at(path).permits(access).is_ok())?;
+        let added = |rule: &&Rule| {
+            rule.source == Source::DevTools
+                && self.resolved.policy.rules().binary_search(rule).is_err()
+        };
+        let saved = |rule: &Rule| {
+            let place = rule.target.to_path();
+            match rule.effect {
+                Effect::Write => Some(Grant::Write { is_folder: !place.is_file(), path: place }),
+                // A rule in the settings would give the file with its secrets.
+                Effect::Tool | Effect::Blank if !holds_secrets(&place) => Some(Grant::Read(place)),
+                _ => None,
+            }
+        };
+        let paths =
+            policy.rules().iter().filter(added).flat_map(|rule| match rule.target.is_literal() {
+                true => Vec::from_iter(saved(rule)),
+                false => matches_of(&rule.target).collect(),
+            });
+        let is_used = |grant: &Grant| {
+            grant.opens().is_some_and(|(place, _)| place.exists() || path.starts_with(place))
+        };
+        let paths = paths.filter(|grant| is_used(grant) && self.objection(grant).is_none());
+        Some(Grant::Tool { name: name.into(), paths: paths.collect() })
     }
 
     fn advise_on_host(&self, denial: &Denial) -> Advice {
@@ -156,7 +208,8 @@ impl<'a> Vetter<'a> {
         let Some(written) = rule.written.clone().filter(|_| rule.target.is_literal()) else {
             return Some(Advice::Respect);
         };
-        let grant = Grant::Upgrade { path: rule.target.to_path(), rule: written };
+        let grant =
+            Grant::Upgrade { path: rule.target.to_path(), rule: written, source: rule.source };
         Some(self.objection(&grant).unwrap_or(Advice::Propose(vec![grant])))
     }
 
@@ -168,6 +221,12 @@ impl<'a> Vetter<'a> {
             _ => Advice::ByHand(grant, caution),
         }
     }
+}
+
+/// Grants of the files that a tool's pattern now matches. Settings cannot grant a pattern.
+fn matches_of(pattern: &Target) -> impl Iterator<Item = Grant> + use<> {
+    let found = glob::glob(&pattern.to_path().to_string_lossy()).into_iter().flatten().flatten();
+    found.map(|path| grant_of(&path, Access::Write))
 }
 
 fn grant_of(path: &Path, access: Access) -> Grant {

@@ -2,52 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Run, Scratch, VFSBOX, eventually};
+use crate::harness::{Run, Scratch, Terminal};
 
-/// `vfsbox config` in a tmux server of its own.
-struct Dialog<'a>(&'a Scratch);
-
-impl<'a> Dialog<'a> {
-    fn open(user: &'a Scratch, flags: &str) -> Self {
-        let dialog = Self(user);
-        let script = format!("'{VFSBOX}' config {flags}; echo ended $?; stty -a; cat");
-        dialog.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", &script]);
-        dialog.shows("Effective policy");
-        dialog
-    }
-
-    fn tmux(&self, args: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.root.join("tmux"));
-        tmux.args(args).run().ok().stdout
-    }
-
-    /// Presses keys by their names in tmux, and types other words.
-    fn press(&self, keys: &[&str]) -> &Self {
-        self.tmux(&[&["send-keys"], keys].concat());
-        self
-    }
-
-    /// Waits until the screen has `text`, and gives the screen.
-    #[track_caller]
-    fn shows(&self, text: &str) -> String {
-        eventually(&format!("the screen has {text:?}"), || {
-            Some(self.tmux(&["capture-pane", "-p"])).filter(|screen| screen.contains(text))
-        })
-    }
-
-    fn saved(&self, key: &str) -> Value {
-        self.0.vfsbox(&["config", "get", key]).run().ok().json()
-    }
+fn open<'a>(user: &'a Scratch, flags: &str) -> Terminal<'a> {
+    let dialog = Terminal::open(user, &format!("config {flags}"));
+    dialog.shows("Effective policy");
+    dialog
 }
 
-impl Drop for Dialog<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("{}", self.tmux(&["capture-pane", "-p"]));
-        }
-        self.tmux(&["kill-server"]);
-    }
+fn saved(user: &Scratch, key: &str) -> Value {
+    user.vfsbox(&["config", "get", key]).run().ok().json()
 }
 
 #[test]
@@ -55,9 +19,9 @@ fn a_switch_is_saved_at_once_undone_and_the_terminal_restored() {
     let user = Scratch::new();
     let before = "// mine\n{}\n";
     let file = user.settings(before);
-    let dialog = Dialog::open(&user, "");
+    let dialog = open(&user, "");
     dialog.press(&["Down", "Space"]).shows("[ ] Allow bypassing");
-    assert_eq!(dialog.saved("allowBypass"), false);
+    assert_eq!(saved(&user, "allowBypass"), false);
     assert!(user.read(&file).starts_with("// mine\n"));
     dialog.press(&["u"]).shows("[x] Allow bypassing");
     assert_eq!(user.read(&file), before);
@@ -71,10 +35,10 @@ fn a_completed_path_appears_in_the_preview_and_can_be_edited_and_removed() {
     for folder in ["~/library-one", "~/library-two"] {
         user.mkdir(folder);
     }
-    let dialog = Dialog::open(&user, "");
+    let dialog = open(&user, "");
     dialog.press(&["Tab", "a", "~/li", "Tab"]).shows("library-one/  library-two/");
     dialog.press(&["t", "Tab", "Enter"]).shows("added ~/library-two");
-    assert_eq!(dialog.saved("readwritePaths"), json!(["~/library-two"]));
+    assert_eq!(saved(&user, "readwritePaths"), json!(["~/library-two"]));
     dialog.shows("read-write  ~/library-two");
     let screen = dialog.press(&["p"]).shows("p back");
     assert!(screen.contains("library-two") && !screen.contains("+ add"), "{screen}");
@@ -82,15 +46,15 @@ fn a_completed_path_appears_in_the_preview_and_can_be_edited_and_removed() {
     dialog
         .press(&["p", "Down", "Enter", "C-w", "library-one", "Enter"])
         .shows("set readwritePaths");
-    assert_eq!(dialog.saved("readwritePaths"), json!(["~/library-one"]));
+    assert_eq!(saved(&user, "readwritePaths"), json!(["~/library-one"]));
     dialog.press(&["d"]).shows("removed ~/library-one");
-    assert_eq!(dialog.saved("readwritePaths"), json!([]));
+    assert_eq!(saved(&user, "readwritePaths"), json!([]));
 }
 
 #[test]
 fn a_bad_entry_stays_in_the_prompt_to_be_corrected() {
     let user = Scratch::new();
-    let dialog = Dialog::open(&user, "");
+    let dialog = open(&user, "");
     dialog.press(&["2", "Down", "Down", "a", "*.[pem", "Enter"]).shows("nothing was changed");
     assert!(!user.exists("~/.config"));
     dialog.press(&["Left", "Left", "Left", "BSpace", "Enter"]).shows("added *.pem");
@@ -101,7 +65,7 @@ fn managed_values_are_marked_and_locked() {
     let user = Scratch::new();
     let policy = json!({"filesystem": {"deniedPaths": ["/srv/\u{202e}data"]}});
     user.write("m.json", json!({"sandbox": {"enabled": true, "userPolicy": policy}}).to_string());
-    let dialog = Dialog::open(&user, "--managed m.json");
+    let dialog = open(&user, "--managed m.json");
     dialog.shows("[x] Run commands in the sandbox  (managed)");
     dialog.press(&["Space"]).shows("locked by managed settings");
     dialog.press(&["2", "End", "Up"]);
@@ -113,12 +77,12 @@ fn managed_values_are_marked_and_locked() {
 #[test]
 fn hosts_and_credentials_are_entered_and_a_password_is_never_shown() {
     let user = Scratch::new();
-    let dialog = Dialog::open(&user, "");
+    let dialog = open(&user, "");
     dialog.press(&["3", "End", "Enter", "hunter2"]).shows("proxy.password: •••••••");
     let screen = dialog.press(&["Enter"]).shows("set proxy.password");
     assert!(!screen.contains("hunter2"), "{screen}");
     dialog.press(&["Up", "Up", "Up", "Enter", "paste.example", "Enter"]).shows("added paste");
-    assert_eq!(dialog.saved("blockedHosts"), json!(["paste.example"]));
+    assert_eq!(saved(&user, "blockedHosts"), json!(["paste.example"]));
 
     dialog.press(&["4", "End", "Up", "a", "KEY a.example b.example", "Enter"]);
     dialog.shows("KEY → a.example, b.example");
@@ -133,7 +97,7 @@ fn one_key_turns_a_refusal_into_the_rule_that_lifts_it() {
     user.write("~/.ssh/id", "key");
     user.inside(&[], "cat ~/.ssh/id").fails();
     user.inside(&[], "cat ~/.config/app/app.toml").fails();
-    let dialog = Dialog::open(&user, "");
+    let dialog = open(&user, "");
     dialog.press(&["2", "End", "Enter"]).shows("it holds credentials");
     dialog.press(&["Up"]).shows("Enter saves --ro ~/.config/app");
     dialog.press(&["Enter"]).shows("saved --ro");

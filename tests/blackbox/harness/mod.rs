@@ -1,6 +1,7 @@
 //! A scratch home and project, and ways to run things in them that never hang.
 
 mod process;
+mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use process::{Ran, Run, Running, Shell};
+pub use terminal::Terminal;
 
 /// The binary under test.
 pub const VFSBOX: &str = env!("CARGO_BIN_EXE_vfsbox");

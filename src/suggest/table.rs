@@ -6,22 +6,30 @@ use std::slice;
 
 use anstyle::{AnsiColor, Style};
 
+use super::{Advice, Grant};
 use crate::audit::{Denial, Record, Weight};
 use crate::policy::{Access, Reason, Source};
-use crate::suggest::{Advice, Grant};
+use crate::resolve::Resolved;
 use crate::text;
 
 /// A longer name pushes the rest of its own row along, and leaves the others alone.
 const MAX_COLUMN: usize = 40;
 
 /// Lays out refusals for someone who ran a command in `cwd`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Table<'a> {
+    /// Paths in it are shown from there.
     pub cwd: &'a Path,
+    /// What `~` stands for.
     pub home: &'a Path,
 }
 
-impl Table<'_> {
+impl<'a> Table<'a> {
+    /// The table for a command that runs under `resolved`.
+    pub fn of(resolved: &'a Resolved) -> Self {
+        Self { cwd: &resolved.cwd, home: &resolved.home }
+    }
+
     /// One indented line for each refusal, ending in its advice if it has any.
     pub fn rows<'r>(
         self,
@@ -109,7 +117,7 @@ impl Table<'_> {
 }
 
 /// Why something was refused, and by whose rule.
-pub fn reason(denial: &Denial) -> String {
+pub(super) fn reason(denial: &Denial) -> String {
     let mut reason = String::from(match denial.reason {
         Reason::Denied => "denied",
         Reason::ReadOnly => "read-only",
@@ -125,9 +133,4 @@ pub fn reason(denial: &Denial) -> String {
     }
     reason.extend(denial.detail.iter().map(|detail| format!(": {}", text::show(detail))));
     reason
-}
-
-/// "1 access", "2 accesses".
-pub fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }
