@@ -7,6 +7,8 @@ pub mod dial;
 pub mod dirs;
 mod error;
 pub mod guard;
+#[cfg(unix)]
+mod hostfs;
 pub mod launch;
 pub mod mcp;
 pub mod net;
@@ -20,6 +22,12 @@ pub mod seatbelt;
 pub mod session;
 pub mod settings;
 pub mod suggest;
+#[cfg(target_os = "linux")]
+pub mod server;
 mod text;
+#[cfg(unix)]
+mod view;
+#[cfg(unix)]
+mod wire;
 
 pub use error::{Error, Result};

@@ -81,6 +81,8 @@ pub struct Origin {
 pub enum Op {
     /// Finding a name, as `stat` does.
     Lookup,
+    /// Asking what would be allowed, as `access` does.
+    Access,
     /// Opening a file.
     Open,
     /// Listing a folder.

@@ -1,0 +1,307 @@
+//! Opening, reading and writing files.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::attributes::privilege_bits;
+use super::fault::STALE;
+use super::nodes::{NodeId, Pages};
+use super::{Fault, Handle, Result, Thread, View};
+use crate::audit::{Denial, Op};
+use crate::guard;
+use crate::hostfs::{self, Stat, sys};
+use crate::policy::{Access, Effect, GitFile, Level, Refusal};
+
+/// The largest file whose content is blanked or checked.
+const MAX_EXAMINED: u64 = 4 << 20;
+
+/// The flags of an open that mean the same to the host. Appends and truncation come separately.
+pub(super) const HOST_FLAGS: OFlags = OFlags::ACCMODE.union(OFlags::NONBLOCK);
+
+/// A file that has just been opened.
+#[derive(Debug)]
+pub struct Opened {
+    pub handle: Arc<Handle>,
+    pub stat: Stat,
+    /// Whatever the kernel has cached of its content is current.
+    pub keep_pages: bool,
+    /// This handle's reads and writes should pass the kernel's cache by.
+    pub uncached: bool,
+    /// Its secrets were blanked, which belongs in the log.
+    pub redaction: Option<Denial>,
+}
+
+/// The files that literal denies name, by device and inode, as of a moment ago.
+#[derive(Debug, Default)]
+pub(super) struct DeniedFiles(Option<(Instant, HashMap<(u64, u64), usize>)>);
+
+impl DeniedFiles {
+    const LIFE: Duration = Duration::from_millis(100);
+
+    pub fn forget(&mut self) {
+        self.0 = None;
+    }
+}
+
+pub(super) fn read_whole(file: impl Into<File>) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    file.into().take(MAX_EXAMINED + 1).read_to_end(&mut content)?;
+    if content.len() as u64 > MAX_EXAMINED { Err(Errno::FBIG.into()) } else { Ok(content) }
+}
+
+impl View {
+    /// The size of what is served of a file. `open` gives its path and opens it for reading.
+    pub(super) fn shown_size(&self, level: Level, stat: &Stat, open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>) -> u64 {
+        if level != Level::Blanked || !stat.is_file() {
+            return stat.size;
+        }
+        let blanked = open().and_then(|(path, file)| Ok(guard::blank(&path, &read_whole(file)?)));
+        blanked.map_or(stat.size, |blanked| blanked.len() as u64)
+    }
+
+    pub fn open(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<Opened> {
+        let _tree = self.tree.read();
+        self.open_in_tree(thread, id, flags)
+    }
+
+    pub(super) fn open_in_tree(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<Opened> {
+        let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
+        let level = self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
+        let (file, mut stat) = self.open_file(thread, id, flags & HOST_FLAGS)?;
+        if flags.contains(sys::FOR_EXECUTION) {
+            sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
+        }
+        if writes {
+            self.mark_node(id);
+        }
+        if flags.contains(OFlags::TRUNC) {
+            let reopened = (flags & OFlags::ACCMODE == OFlags::RDONLY).then(|| sys::reopen(file.as_fd(), OFlags::WRONLY));
+            let reopened = reopened.transpose()?.map(File::from);
+            self.truncate(id, level, reopened.as_ref().unwrap_or(&file), 0)?;
+            stat = Stat::of(&file)?;
+        }
+        let (mut blanked, mut redaction) = (None, None);
+        if level == Level::Blanked {
+            let ((path, verdict), real) = (self.explain(id)?, read_whole(file.try_clone()?)?);
+            let content = blanked.insert(guard::blank(&path, &real));
+            stat.size = content.len() as u64;
+            let refusal = Refusal::by(verdict.rule);
+            redaction = (*content != real).then(|| Denial::new(Op::Open, Access::Read, path, refusal));
+        }
+        Ok(Opened { redaction, ..self.register(id, file, flags, stat, blanked) })
+    }
+
+    pub(super) fn register(&self, id: NodeId, file: File, flags: OFlags, stat: Stat, blanked: Option<Vec<u8>>) -> Opened {
+        let handle = self.handles.lock().insert(id, file, flags, blanked);
+        // The page cache would copy what is only written, and would split an append at a page's end.
+        let uncached = flags.intersects(OFlags::WRONLY | OFlags::APPEND) && self.can_bypass_cache();
+        let (mut pages, mut changed) = (Pages::Unknown, true);
+        if let Some(node) = self.nodes.lock().get_mut(id) {
+            let after = match stat.settled_stamp().filter(|_| !handle.writes()) {
+                _ if uncached && node.pages == Pages::None && flags.contains(OFlags::WRONLY) => Pages::None,
+                settled => settled.map_or(Pages::Unknown, Pages::Of),
+            };
+            pages = std::mem::replace(&mut node.pages, after);
+            changed = node.told != stat.stamp();
+        }
+        if changed {
+            // Dropping the pages would not refresh the size.
+            self.invalidate_attributes(id);
+        }
+        let current = pages == Pages::None || pages == Pages::Of(stat.stamp());
+        Opened { handle, stat, keep_pages: current, uncached, redaction: None }
+    }
+
+    /// Opens a node's file on the host, without truncating it.
+    pub(super) fn open_file(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<(File, Stat)> {
+        let retry = self.handles.lock().take_retry(thread);
+        // Until its identity is checked it may be a FIFO or a terminal.
+        let (fd, stat) = match self.open_node(id, flags | OFlags::NONBLOCK | OFlags::NOCTTY) {
+            Err(Fault::Host(Errno::STALE)) => {
+                let Some(held) = retry else {
+                    self.handles.lock().expect_retry(thread);
+                    return Err(STALE);
+                };
+                // The retry came back to this node: through `/proc/self/fd`, or just ahead of
+                // another replacement.
+                let fd = match held.filter(|(node, _)| *node == id) {
+                    Some((_, file)) => self.reopen_nameless(file.as_fd(), id, flags)?,
+                    None => {
+                        let handle = self.handles.lock().any_of(id).ok_or(STALE)?;
+                        self.reopen_nameless(handle.file.as_fd(), id, flags)?
+                    }
+                };
+                let stat = Stat::of(&fd)?;
+                (fd, stat)
+            }
+            opened => opened?,
+        };
+        let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
+        if stat.links > 1 {
+            self.require_no_denied_link(id, &stat, if writes { Access::Write } else { Access::Read })?;
+        }
+        // A write would drop these bits, unless the server is root's.
+        let privileges = privilege_bits(stat.mode, stat.is_dir());
+        if writes && privileges != 0 && rustix::process::geteuid().is_root() {
+            sys::set_mode(fd.as_fd(), Mode::from_bits_retain((stat.mode & !privileges) as _))?;
+        }
+        Ok((fd.into(), stat))
+    }
+
+    /// Opens a file again that has lost its name, unless it was moved to a place with fewer rights.
+    fn reopen_nameless(&self, file: BorrowedFd, id: NodeId, flags: OFlags) -> Result<OwnedFd> {
+        let now = || Ok::<_, Errno>(self.policy.verdict_at(&self.shown_path(sys::current_path(file)?)).level);
+        if Stat::of(file)?.links > 0 && now()? < self.level(id)? {
+            return Err(STALE);
+        }
+        Ok(sys::reopen(file, flags)?)
+    }
+
+    /// A literal deny of a file covers its other hard links.
+    fn require_no_denied_link(&self, id: NodeId, stat: &Stat, access: Access) -> Result<()> {
+        let mut cache = self.denied_files.lock();
+        cache.0.take_if(|(made, _)| made.elapsed() > DeniedFiles::LIFE);
+        let (_, files) = cache.0.get_or_insert_with(|| {
+            let rules = self.policy.rules().iter().enumerate();
+            let denies = rules.filter(|(_, rule)| matches!(rule.effect, Effect::Deny | Effect::Protect) && rule.target.is_literal());
+            let files = denies.filter_map(|(index, rule)| {
+                let path = rule.target.to_path();
+                let stat = hostfs::open(&path, sys::NAME_ONLY).and_then(Stat::of).ok()?;
+                (self.policy.verdict_at(&path).level <= Level::Denied).then_some(((stat.dev, stat.ino), index))
+            });
+            let files = files.collect();
+            (Instant::now(), files)
+        });
+        let Some(rule) = files.get(&(stat.dev, stat.ino)).map(|index| &self.policy.rules()[*index]) else {
+            return Ok(());
+        };
+        drop(cache);
+        let refusal = Fault::refused(Op::Open, access, &self.explain(id)?.0, Refusal::by(Some(rule)));
+        Err(refusal.because("a hard link to a denied file"))
+    }
+
+    pub fn handle(&self, node: NodeId, id: u64) -> Result<Arc<Handle>> {
+        self.handles.lock().get(node, id).ok_or(Errno::BADF.into())
+    }
+
+    pub fn release(&self, node: NodeId, id: u64) {
+        let handle = self.handles.lock().remove(node, id);
+        if let Some(handle) = handle.filter(|handle| handle.writes()) {
+            self.mark_written(&handle);
+        }
+    }
+
+    /// Fills `buffer` from `offset` on, and gives less only at the end of the file.
+    pub fn read(&self, handle: &Handle, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.require(handle.node, Op::Open, Access::Read)?;
+        if let Some(content) = &handle.blanked {
+            return Ok(content.get(offset as usize..).unwrap_or_default().read(buffer)?);
+        }
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match rustix::io::pread(&handle.file, &mut buffer[filled..], offset + filled as u64)? {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Writes at `offset`, or with none at the end.
+    pub fn write(&self, handle: &Handle, offset: Option<u64>, data: &[u8]) -> Result<usize> {
+        let level = self.require(handle.node, Op::Write, Access::Write)?;
+        self.mark_node(handle.node);
+        let edit = |content: &mut Vec<u8>| {
+            let start = offset.map_or(content.len(), |offset| offset as usize);
+            content.resize(content.len().max(start + data.len()), 0);
+            content[start..start + data.len()].copy_from_slice(data);
+        };
+        let _checked = self.check_edit(handle.node, level, &handle.file, offset.unwrap_or(0), edit)?;
+        Ok(match offset {
+            Some(offset) => rustix::io::pwrite(&handle.file, data, offset)?,
+            None => sys::append(handle.file.as_fd(), data)?,
+        })
+    }
+
+    pub(super) fn truncate(&self, id: NodeId, level: Level, file: &File, size: u64) -> Result<()> {
+        let _checked = self.check_edit(id, level, file, size, |content| content.resize(size as usize, 0))?;
+        Ok(file.set_len(size)?)
+    }
+
+    /// For a guarded file, checks what `edit` would make of it, and keeps other edits out while the
+    /// result lives. `reach` is how far into the file the edit starts.
+    fn check_edit(
+        &self,
+        id: NodeId,
+        level: Level,
+        file: &File,
+        reach: u64,
+        edit: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Option<parking_lot::MutexGuard<'_, ()>>> {
+        let Level::Guarded(kind) = level else { return Ok(None) };
+        if reach > MAX_EXAMINED {
+            return Err(Errno::FBIG.into());
+        }
+        let guarding = self.guarding.lock();
+        let old = read_whole(sys::reopen(file.as_fd(), OFlags::RDONLY)?)?;
+        let mut new = old.clone();
+        edit(&mut new);
+        self.check_git_file(Op::Write, kind, &self.explain(id)?.0, &old, &new)?;
+        Ok(Some(guarding))
+    }
+
+    pub(super) fn check_git_file(&self, op: Op, kind: GitFile, path: &Path, old: &[u8], new: &[u8]) -> Result<()> {
+        guard::check_git_file(&self.policy, kind, path, old, new).map_err(|detail| {
+            let refusal = Refusal::by(self.policy.verdict_at(path).rule);
+            Fault::refused(op, Access::Write, path, refusal).because(detail)
+        })
+    }
+
+    /// A handle's file, for a change that bypasses [`write`](Self::write). Programs fall back on
+    /// that where this is not supported.
+    fn unchecked<'h>(&self, handle: &'h Handle) -> Result<BorrowedFd<'h>> {
+        self.mark_node(handle.node);
+        match self.require(handle.node, Op::Write, Access::Write)? {
+            Level::Writable => Ok(handle.file.as_fd()),
+            _ => Err(Errno::OPNOTSUPP.into()),
+        }
+    }
+
+    pub fn allocate(&self, handle: &Handle, mode: u32, offset: u64, len: u64) -> Result<()> {
+        Ok(sys::allocate(self.unchecked(handle)?, mode, offset, len)?)
+    }
+
+    pub fn copy_range(&self, from: (&Handle, u64), to: (&Handle, u64), len: usize) -> Result<usize> {
+        self.require(from.0.node, Op::Open, Access::Read)?;
+        if from.0.blanked.is_some() {
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        Ok(sys::copy_range((from.0.file.as_fd(), from.1), (self.unchecked(to.0)?, to.1), len)?)
+    }
+
+    /// The next data, or the next hole, from `offset` on.
+    pub fn seek(&self, handle: &Handle, offset: u64, to_hole: bool) -> Result<u64> {
+        use rustix::fs::SeekFrom::{Data, Hole};
+        match handle.blanked.as_ref().map(|content| content.len() as u64) {
+            Some(size) if offset >= size => Err(Errno::NXIO.into()),
+            Some(size) => Ok(if to_hole { size } else { offset }),
+            None => Ok(rustix::fs::seek(&handle.file, if to_hole { Hole(offset) } else { Data(offset) })?),
+        }
+    }
+
+    pub fn sync_folder(&self, id: NodeId) -> Result<()> {
+        let folder = {
+            let _tree = self.tree.read();
+            self.open_folder(&self.folder(id)?, OFlags::RDONLY)?
+        };
+        Ok(rustix::fs::fsync(folder)?)
+    }
+}

@@ -1,0 +1,94 @@
+//! The files that are open through the view.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rustix::fs::OFlags;
+use smallvec::SmallVec;
+
+use super::{NodeId, Thread};
+
+/// One open of a file.
+#[derive(Debug)]
+pub struct Handle {
+    pub id: u64,
+    pub node: NodeId,
+    pub file: File,
+    pub flags: OFlags,
+    /// What is served instead of the file's content.
+    pub blanked: Option<Vec<u8>>,
+}
+
+impl Handle {
+    pub fn writes(&self) -> bool {
+        self.flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Handles {
+    last: u64,
+    by_node: HashMap<NodeId, SmallVec<[Arc<Handle>; 1]>>,
+    /// Threads whose open was stale, each with the file that its retry has looked up since.
+    retries: HashMap<Thread, Option<(NodeId, OwnedFd)>>,
+}
+
+impl Handles {
+    pub fn insert(&mut self, node: NodeId, file: File, flags: OFlags, blanked: Option<Vec<u8>>) -> Arc<Handle> {
+        self.last += 1;
+        let handle = Arc::new(Handle { id: self.last, node, file, flags, blanked });
+        self.by_node.entry(node).or_default().push(handle.clone());
+        handle
+    }
+
+    pub fn of(&self, node: NodeId) -> &[Arc<Handle>] {
+        self.by_node.get(&node).map_or(&[], |handles| handles)
+    }
+
+    pub fn any_of(&self, node: NodeId) -> Option<Arc<Handle>> {
+        self.of(node).first().cloned()
+    }
+
+    /// One handle of each open node.
+    pub fn one_each(&self) -> Vec<Arc<Handle>> {
+        self.by_node.values().filter_map(|handles| handles.first().cloned()).collect()
+    }
+
+    pub fn get(&self, node: NodeId, id: u64) -> Option<Arc<Handle>> {
+        let handles = self.of(node);
+        handles.binary_search_by_key(&id, |handle| handle.id).ok().map(|index| handles[index].clone())
+    }
+
+    pub fn remove(&mut self, node: NodeId, id: u64) -> Option<Arc<Handle>> {
+        let handles = self.by_node.get_mut(&node)?;
+        let handle = handles.remove(handles.binary_search_by_key(&id, |handle| handle.id).ok()?);
+        if handles.is_empty() {
+            self.by_node.remove(&node);
+        }
+        Some(handle)
+    }
+
+    pub fn expect_retry(&mut self, thread: Thread) {
+        self.retries.insert(thread, None);
+    }
+
+    pub fn is_retrying(&self, thread: Thread) -> bool {
+        self.retries.contains_key(&thread)
+    }
+
+    pub fn hold_for_retry(&mut self, thread: Thread, node: NodeId, file: OwnedFd) {
+        self.retries.insert(thread, Some((node, file)));
+    }
+
+    /// `Some` if this open is a retry, with the file that was held for it.
+    pub fn take_retry(&mut self, thread: Thread) -> Option<Option<(NodeId, OwnedFd)>> {
+        if self.retries.is_empty() { None } else { self.retries.remove(&thread) }
+    }
+
+    /// Forgets the retries that never came.
+    pub fn abandon_retries(&mut self) {
+        self.retries.clear();
+    }
+}

@@ -1,0 +1,143 @@
+//! Moving names.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::content::read_whole;
+use super::fault::STALE;
+use super::lookup::dir_file;
+use super::nodes::{NodeId, Nodes};
+use super::place::Place;
+use super::{Result, View};
+use crate::audit::Op;
+use crate::hostfs::Stat;
+use crate::policy::{Access, GitFile, Level, Refusal};
+
+/// One end of a move: the name, and the host's folder that holds it.
+struct End<'a> {
+    place: Place<'a>,
+    dir: OwnedFd,
+}
+
+impl View {
+    pub fn rename(&self, from: (NodeId, &OsStr), to: (NodeId, &OsStr), flags: RenameFlags) -> Result<()> {
+        let exchange = flags.contains(RenameFlags::EXCHANGE);
+        if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
+            return Err(Errno::INVAL.into());
+        }
+        // No other operation may walk a path while a folder on it moves.
+        let is_folder = |(parent, name)| {
+            let nodes = self.nodes.lock();
+            nodes.child(parent, name).is_some_and(|id| nodes.dir(id).is_some())
+        };
+        let _tree = match is_folder(from) || is_folder(to) {
+            true => (Some(self.tree.write()), None),
+            false => (None, Some(self.tree.read())),
+        };
+        let folders = (self.folder(from.0)?, self.folder(to.0)?);
+        let end = |folder, name| -> Result<End> {
+            let place = self.place(folder, name);
+            self.require_name(&place, Op::Rename)?;
+            Ok(End { dir: self.open_parent(&place)?, place })
+        };
+        let (from, to) = (end(&folders.0, from.1)?, end(&folders.1, to.1)?);
+        let stat = self.check_move(&from, &to)?;
+        if exchange {
+            self.check_move(&to, &from)?;
+        }
+        for end in [&from, &to] {
+            self.mark(end.place.folder.id, end.place.name);
+        }
+        match (from.place.verdict.level, to.place.verdict.level) {
+            (Level::Guarded(_), _) | (_, Level::Guarded(_)) if exchange => Err(Errno::INVAL.into()),
+            (_, Level::Guarded(kind)) if !stat.is_dir() => self.install(&from, &to, kind, &stat, flags),
+            _ => {
+                rustix::fs::renameat_with(&from.dir, from.place.name, &to.dir, to.place.name, flags)?;
+                let mut nodes = self.nodes.lock();
+                let moved = nodes.unname(from.place.folder.id, from.place.name);
+                let displaced = nodes.unname(to.place.folder.id, to.place.name);
+                moved.inspect(|id| relocate(&mut nodes, *id, &to.place));
+                displaced.filter(|_| exchange).inspect(|id| relocate(&mut nodes, *id, &from.place));
+                Ok(())
+            }
+        }
+    }
+
+    /// Checks that what is at `from` is what the kernel means, and may be at `to`.
+    fn check_move(&self, from: &End, to: &End) -> Result<Stat> {
+        let stat = Stat::at(&from.dir, from.place.name)?;
+        let mut nodes = self.nodes.lock();
+        let meant = nodes.child(from.place.folder.id, from.place.name);
+        if meant.and_then(|id| nodes.get(id)).map(|node| node.identity) != Some(nodes.identity(&stat)) {
+            return Err(STALE);
+        }
+        drop(nodes);
+        match stat.kind {
+            FileType::RegularFile => {}
+            FileType::Directory if from.place.cursor.same_subtree(&to.place.cursor) => {}
+            FileType::Directory => {
+                let pinned = |end: &End| {
+                    let refusal = Refusal::by(Some(self.policy.pinned_by(&end.place.cursor)?));
+                    Some(end.place.refuse(Op::Rename, Access::Write, refusal))
+                };
+                // With neither end pinned, tools copy the folder and each file is judged.
+                return Err(pinned(from).or_else(|| pinned(to)).unwrap_or(Errno::XDEV.into()));
+            }
+            _ => self.require_linkable(&to.place, Op::Rename)?,
+        }
+        Ok(stat)
+    }
+
+    /// Moves a file onto a guarded name by putting a checked copy there: the original may still be
+    /// open for writing, or have other links.
+    fn install(&self, from: &End, to: &End, kind: GitFile, stat: &Stat, flags: RenameFlags) -> Result<()> {
+        let _guarding = self.guarding.lock();
+        let new = read_whole(dir_file(from.dir.as_fd(), from.place.name)?)?;
+        let old = match dir_file(to.dir.as_fd(), to.place.name) {
+            Err(fault) if fault.errno() == Errno::NOENT => Vec::new(),
+            file => read_whole(file?)?,
+        };
+        self.check_git_file(Op::Rename, kind, &to.place.path(), &old, &new)?;
+
+        // The kernel holds the folder's lock, so nothing inside can look this name up meanwhile.
+        let copy = format!(".vfsbox-{:016x}", fastrand::u64(..));
+        let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(&to.dir, &copy, create, Mode::RUSR)?);
+        self.mark(to.place.folder.id, copy.as_ref());
+        let mut fill_and_move = || -> Result<()> {
+            file.write_all(&new)?;
+            rustix::fs::fchmod(&file, Mode::from_bits_retain((stat.mode & 0o777) as _))?;
+            Ok(rustix::fs::renameat_with(&to.dir, &copy, &to.dir, to.place.name, flags)?)
+        };
+        fill_and_move().inspect_err(|_| drop(rustix::fs::unlinkat(&to.dir, &copy, AtFlags::empty())))?;
+        rustix::fs::unlinkat(&from.dir, from.place.name, AtFlags::empty())?;
+
+        // The kernel will take the original's node to be at the new name, until it finds that stale.
+        let mut nodes = self.nodes.lock();
+        nodes.unname(to.place.folder.id, to.place.name);
+        let original = nodes.unname(from.place.folder.id, from.place.name);
+        drop(nodes);
+        original.inspect(|id| self.invalidate_attributes(*id));
+        Ok(())
+    }
+}
+
+/// Gives a node that has moved its new name, and the rights that go with it.
+pub(super) fn relocate(nodes: &mut Nodes, id: NodeId, place: &Place) {
+    nodes.name(id, place.table_name());
+    if let Some(node) = nodes.get_mut(id) {
+        // With several names it has the rights of the least, until the others get their own node.
+        let others = if node.names.len() > 1 { node.level } else { Level::Writable };
+        node.level = place.verdict.level.min(others);
+        node.private = place.cursor.is_private();
+        if let Some(dir) = &mut node.dir {
+            dir.traits.cursor = Arc::new(place.cursor.clone());
+        }
+    }
+}
