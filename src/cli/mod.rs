@@ -4,6 +4,7 @@ mod check;
 mod config;
 mod log;
 mod policy;
+mod ps;
 mod status;
 mod suggest;
 mod wrap;
@@ -48,6 +49,10 @@ enum Command {
     Wrap(wrap::Args),
     /// Undo `wrap`
     Unwrap(wrap::Config),
+    /// List running sandboxes and kept views
+    Ps(ps::Args),
+    /// End a run, or a view and the runs in it
+    Stop(ps::StopArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -65,6 +70,8 @@ impl Command {
             Self::Config(args) => args.execute(),
             Self::Wrap(args) => args.execute(),
             Self::Unwrap(config) => config.restore(),
+            Self::Ps(args) => args.execute(),
+            Self::Stop(args) => args.execute(),
             Self::Completions { shell } => {
                 clap_complete::generate(
                     shell,
@@ -88,6 +95,9 @@ fn print(text: &str) -> Result<()> {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == crate::server::SUBCOMMAND) {
+        return crate::server::main().map_or(FAILED.into(), |()| ExitCode::SUCCESS);
+    }
     Cli::parse().command.execute().unwrap_or_else(|error| {
         eprintln!("vfsbox: {error}");
         ExitCode::from(FAILED)

@@ -1,10 +1,19 @@
 //! Running a command under a resolved policy.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+mod backend;
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::sync::Arc;
 
-use crate::audit::{Record, RunId};
+use crate::audit::{self, Denial, Log, Record, Recorder, RunId, Start};
+use crate::error::{Error, Result};
+use crate::resolve::Resolved;
+use crate::settings::Switch;
+
+/// The status of a run that vfsbox could not start, or that lost its view.
+pub const FAILED: u8 = 125;
 
 /// Is told of each new refusal, on any thread.
 pub type Observer = Arc<dyn Fn(&Record) + Send + Sync>;
@@ -46,4 +55,72 @@ pub struct Outcome {
     pub exit: Exit,
     /// Everything that it was refused, with repeats folded.
     pub refusals: Vec<Record>,
+}
+
+impl Exit {
+    /// The status that a shell would give.
+    pub fn status(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal,
+            Self::NotExecutable => 126,
+            Self::NotFound => 127,
+        }
+    }
+
+    /// How a run ends whose program could not be started for this reason.
+    fn unstarted(error: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{NotADirectory, NotFound};
+        if matches!(error.kind(), NotFound | NotADirectory) { Self::NotFound } else { Self::NotExecutable }
+    }
+}
+
+/// A run, as a back end is given it.
+struct Launch<'a> {
+    resolved: &'a Resolved,
+    job: Job,
+    run: RunId,
+    log: audit::Options,
+    /// For the refusals that this process makes or hears of itself.
+    recorder: Arc<Recorder>,
+}
+
+impl Launch<'_> {
+    /// Records a refusal, from any thread.
+    fn on_denial(&self) -> impl Fn(Denial) + Send + Sync + use<> {
+        let (recorder, observer) = (self.recorder.clone(), self.job.observer.clone());
+        move |denial| {
+            if let Some((record, observer)) = recorder.record(denial).zip(observer.as_ref()) {
+                observer(&record);
+            }
+        }
+    }
+}
+
+/// Runs `job` to its end, as the one thing that this process does: the command gets its streams and
+/// its signals. When this returns, every write is on the host and every refusal is in the log.
+pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
+    if job.command.is_empty() {
+        return Err(Error::new("no command was given"));
+    }
+    let _session = resolved.enabled.then(|| resolved.prepare()).transpose()?;
+    let options = audit::Options { syslog: resolved.sources.switch(Switch::AuditSyslog).on };
+    let (log, run) = (Log::open(&resolved.dirs)?.with(options), RunId::new());
+    let start = Start {
+        command: job.command.clone(),
+        cwd: resolved.cwd.clone(),
+        workspace: resolved.workspace.clone(),
+        name: job.name.clone(),
+        unconfined: !resolved.enabled,
+    };
+    log.start(run, &start)?;
+    let recorder = Arc::new(Recorder::new(&log, run, start.name));
+    let launch = Launch { resolved, job, run, log: options, recorder: recorder.clone() };
+    let ended = if resolved.enabled { backend::confined(launch) } else { backend::unconfined(launch).map(|exit| (exit, Vec::new())) };
+    let own = recorder.finish();
+    // The command has run, so its status matters more than a log that has no room for it.
+    let _ = log.end(run, ended.as_ref().map_or(FAILED.into(), |(exit, _)| exit.status()));
+    let (exit, mut refusals) = ended?;
+    refusals.extend(own);
+    Ok(Outcome { run, exit, refusals })
 }

@@ -24,3 +24,4 @@ pub use keeper::{Keeper, Namespaces, maps_all_ids};
 pub use mounts::Layout;
 pub use process::become_daemon;
 pub use sandbox::{Event, Sandbox, Spec};
+pub use signals::wait_forwarding;

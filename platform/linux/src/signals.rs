@@ -61,3 +61,24 @@ impl Drop for Forwarding {
         LIFELINE.store(-1, Ordering::Relaxed);
     }
 }
+
+/// Waits for a child that is in no sandbox, passing on the signals that are sent to this process.
+pub fn wait_forwarding(child: &mut std::process::Child) -> std::io::Result<std::process::ExitStatus> {
+    let mut heard = SigSet::from_iter(FORWARDED.into_iter().take_while(|signal| *signal != Signal::SIGTSTP));
+    heard.add(Signal::SIGCHLD);
+    let before = heard.thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK)?;
+    let heard = nix::sys::signalfd::SignalFd::new(&heard)?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            // What is still pending was for the child.
+            rustix::io::ioctl_fionbio(&heard, true)?;
+            while let Ok(Some(_)) = heard.read_signal() {}
+            return Ok(before.thread_set_mask().map(|()| status)?);
+        }
+        // The terminal's signals go to the whole process group.
+        let sent = heard.read_signal()?.filter(|signal| signal.ssi_code <= libc::SI_USER);
+        if let Some(signal) = sent.and_then(|signal| Signal::try_from(signal.ssi_signo as i32).ok()) {
+            nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal)?;
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The Linux back end: a view from the server, and namespaces of the run's own.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use vfsbox_linux::{Event, Sandbox, Spec};
+
+use super::{Exit, Launch};
+use crate::audit::Record;
+use crate::error::{Context, Error, Result};
+use crate::net::Proxy;
+use crate::server::{Connection, Heard, Plan, RunStatus};
+
+fn exit_of(status: ExitStatus) -> Exit {
+    status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
+}
+
+/// Gives how the command ended, and the refusals that the view recorded.
+pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
+    let stdin = launch.job.stdin.take();
+    let Launch { resolved, job, .. } = &launch;
+    // Where the host's abstract sockets cannot be scoped out, its network cannot be shared.
+    let shares_network = resolved.network.is_open() && vfsbox_linux::can_scope_sockets();
+    let mut proxy = (!shares_network).then(|| Proxy::prepare(resolved)).transpose()?;
+    let status = RunStatus {
+        run: launch.run,
+        pid: std::process::id(),
+        name: job.name.clone(),
+        program: job.command[0].to_string_lossy().into(),
+        workspace: resolved.workspace.to_string_lossy().into(),
+        started: jiff::Timestamp::now(),
+    };
+    let (server, namespaces) = Connection::join(&Plan::new(resolved), !job.no_keep, status, launch.log, job.observer.is_some())?;
+
+    let env = proxy.as_ref().map_or(&resolved.env, |proxy| &proxy.env);
+    let env: Vec<OsString> = env.iter().map(|(name, value)| [&**name, value].join("=".as_ref())).collect();
+    let own = (io::stdin(), io::stdout(), io::stderr());
+    let spec = Spec {
+        command: &job.command,
+        env: &env,
+        cwd: &resolved.cwd,
+        stdio: [stdin.as_ref().map_or(own.0.as_fd(), AsFd::as_fd), own.1.as_fd(), own.2.as_fd()],
+        files: proxy.as_ref().map_or(&[], |proxy| &proxy.files),
+        port: proxy.as_ref().map(|proxy| proxy.port),
+    };
+    let mut sandbox = Sandbox::start(&namespaces, &spec).map_err(Error::new)?;
+
+    let hear = || match server.hear()? {
+        Heard::Refused(record) => Ok::<_, Error>(job.observer.as_ref().inspect(|observer| observer(&record)).and(None)),
+        Heard::Finished(records) => Ok(Some(records)),
+    };
+    let mut _serving = None;
+    let exit = loop {
+        match sandbox.next(server.as_fd()).map_err(Error::new)? {
+            Event::Listening(listener) => _serving = proxy.take().map(|proxy| proxy.serve(listener, launch.on_denial())).transpose()?,
+            Event::Readable => drop(hear()?),
+            Event::ExecFailed(error) => break Exit::unstarted(&error),
+            Event::Ended(status) => break exit_of(status),
+        }
+    };
+    server.finish()?;
+    loop {
+        if let Some(refusals) = hear()? {
+            return Ok((exit, refusals));
+        }
+    }
+}
+
+pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
+    let mut command = Command::new(&job.command[0]);
+    command.args(&job.command[1..]).current_dir(&resolved.cwd).env_clear().envs(&resolved.env);
+    job.stdin.map(|stdin| command.stdin(stdin));
+    match command.spawn() {
+        Ok(mut child) => vfsbox_linux::wait_forwarding(&mut child).map(exit_of).context("cannot wait for the command"),
+        Err(error) => Ok(Exit::unstarted(&error)),
+    }
+}

@@ -1,0 +1,78 @@
+//! The process that keeps a view mounted and warm between runs, and how launchers talk to it.
+//!
+//! The first run of a policy starts its server; later ones find its socket by the plan's digest.
+
+mod client;
+mod plan;
+mod runs;
+mod serve;
+mod witness;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::client::{Connection, Heard};
+pub use self::client::{stop, views};
+pub(crate) use self::plan::Plan;
+pub use self::serve::main;
+use crate::audit::{self, Record, RunId};
+
+/// The subcommand that makes the `vfsbox` binary a server.
+pub const SUBCOMMAND: &str = "serve-view";
+
+/// A view that is mounted now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ViewStatus {
+    /// Its name for [`stop`].
+    pub id: String,
+    /// Its server's process.
+    pub pid: u32,
+    /// The workspace of its latest run.
+    pub workspace: String,
+    /// How long it has had no run.
+    pub idle: Option<Duration>,
+    /// The commands that are running in it.
+    pub runs: Vec<RunStatus>,
+}
+
+/// A command that is running now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunStatus {
+    /// Its id in the log, and its name for [`stop`].
+    pub run: RunId,
+    /// Its launcher's process.
+    pub pid: u32,
+    /// The server's name, for `mcp` and `lsp`.
+    pub name: Option<String>,
+    /// The program, without its arguments, which may hold secrets.
+    pub program: String,
+    /// Its workspace.
+    pub workspace: String,
+    /// When it started.
+    pub started: jiff::Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Request {
+    /// Answered by [`Reply::Joined`]. The run lasts until `Finish`, or until the connection closes.
+    Join { run: RunStatus, log: audit::Options, live: bool },
+    Finish,
+    Status,
+    StopRun(RunId),
+    Stop { only_if_idle: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Reply {
+    /// The view is mounted, or this is why not.
+    Started(Result<(), String>),
+    /// The view is up to date. Its namespaces follow.
+    Joined,
+    /// A new refusal, for a run that asked to hear of them live.
+    Refused(Record),
+    Finished(Vec<Record>),
+    Status(ViewStatus),
+    /// The run is to end, since someone asked for that.
+    Stopped,
+}
