@@ -6,6 +6,8 @@ mod config;
 pub mod dial;
 pub mod dirs;
 mod error;
+#[cfg(unix)]
+pub mod files;
 pub mod guard;
 #[cfg(unix)]
 mod hostfs;
@@ -19,11 +21,11 @@ pub mod projection;
 pub mod resolve;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 pub mod seatbelt;
+#[cfg(target_os = "linux")]
+pub mod server;
 pub mod session;
 pub mod settings;
 pub mod suggest;
-#[cfg(target_os = "linux")]
-pub mod server;
 mod text;
 #[cfg(unix)]
 mod view;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Denial, Record};
+use super::{Denial, Op, Record};
 use crate::policy::{Access, Reason};
 
 const SHELLS: &[&str] = &["sh", "ash", "bash", "dash", "fish", "ksh", "zsh"];
@@ -64,6 +64,8 @@ impl Denial {
     /// How much this is likely to matter to a command that started in `cwd`.
     pub fn weight(&self, cwd: &Path) -> Weight {
         match (self.access, self.reason) {
+            // It only asked whether it might.
+            _ if self.op == Op::Access => Weight::Ordinary,
             (_, Reason::NotGranted | Reason::ReadOnly) if self.is_probe(cwd) => Weight::Probe,
             (Access::Read, Reason::NotGranted | Reason::Redacted) => Weight::Ordinary,
             _ => Weight::Serious,

@@ -63,12 +63,26 @@ fn json(views: &[ViewStatus]) -> String {
 }
 
 fn table(views: &[ViewStatus]) -> String {
-    let mut text = String::from(if views.is_empty() { "No sandbox is running, and no view is kept.\n" } else { "" });
+    let mut text = String::from(if views.is_empty() {
+        "No sandbox is running, and no view is kept.\n"
+    } else {
+        ""
+    });
     for view in views {
-        let idle = view.idle.map(|idle| format!("  idle for {}", span(idle.as_secs()))).unwrap_or_default();
-        let _ = writeln!(text, "view {:.SHORT_ID$}  pid {}  {}{idle}", view.id, view.pid, show(&view.workspace));
+        let idle = view
+            .idle
+            .map(|idle| format!("  idle for {}", span(idle.as_secs())))
+            .unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "view {:.SHORT_ID$}  pid {}  {}{idle}",
+            view.id,
+            view.pid,
+            show(&view.workspace)
+        );
         for run in &view.runs {
-            let age = span(jiff::Timestamp::now().duration_since(run.started).as_secs().unsigned_abs());
+            let age =
+                span(jiff::Timestamp::now().duration_since(run.started).as_secs().unsigned_abs());
             let what = show(run.name.as_ref().unwrap_or(&run.program));
             let _ = writeln!(text, "  run {}  pid {}  {what}  for {age}", run.run, run.pid);
         }

@@ -137,7 +137,8 @@ pub fn list(folder: BorrowedFd, from: u64, mut each: impl FnMut(Listed) -> bool)
     let mut buffer = [MaybeUninit::uninit(); 8192];
     let mut entries = RawDir::new(folder, &mut buffer);
     while let Some(entry) = entries.next().transpose()? {
-        let (name, next) = (OsStr::from_bytes(entry.file_name().to_bytes()), entry.next_entry_cookie());
+        let (name, next) =
+            (OsStr::from_bytes(entry.file_name().to_bytes()), entry.next_entry_cookie());
         if !each(Listed { name, ino: entry.ino(), kind: entry.file_type(), next }) {
             return Ok(false);
         }
@@ -150,7 +151,8 @@ pub fn store(fd: BorrowedFd) -> Result<Store> {
     // Magic numbers from linux/magic.h.
     const WINDOWS: [u32; 7] =
         [0x9fa0, 0x6265_6572, 0x0027_e0eb, 0x6367_7270, 0x6462_6720, 0x7472_6163, 0x6573_5543];
-    const EXT4_F2FS_TMPFS_BCACHEFS_OVERLAY: [u32; 5] = [0xef53, 0xf2f5_2010, 0x0102_1994, 0xca45_1a4e, 0x794c_7630];
+    const EXT4_F2FS_TMPFS_BCACHEFS_OVERLAY: [u32; 5] =
+        [0xef53, 0xf2f5_2010, 0x0102_1994, 0xca45_1a4e, 0x794c_7630];
     const XFS_BTRFS_RAMFS_SQUASHFS_EROFS: [u32; 5] =
         [0x5846_5342, 0x9123_683e, 0x8584_58f6, 0x7371_7368, 0xe0f5_e1e2];
     const NFS_CEPH: [u32; 2] = [0x6969, 0x00c3_6400];
@@ -158,7 +160,8 @@ pub fn store(fd: BorrowedFd) -> Result<Store> {
     const FOLDER_FOLDS_CASE: u32 = 0x4000_0000;
 
     let magic = rustix::fs::fstatfs(fd)?.f_type as u32;
-    let folds = || rustix::fs::ioctl_getflags(fd).map(|flags| flags.bits() & FOLDER_FOLDS_CASE != 0);
+    let folds =
+        || rustix::fs::ioctl_getflags(fd).map(|flags| flags.bits() & FOLDER_FOLDS_CASE != 0);
     let (case, watchable) = match magic {
         _ if EXT4_F2FS_TMPFS_BCACHEFS_OVERLAY.contains(&magic) => match folds() {
             Ok(false) | Err(Errno::NOTTY | Errno::INVAL) => (Case::Exact, true),
@@ -193,7 +196,8 @@ impl Watcher {
     }
 
     pub fn add(&self, folder: BorrowedFd) -> Result<Watch> {
-        let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let names =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
         let content = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
         inotify::add_watch(&self.inotify, path_to(folder), names | content)
     }
@@ -205,14 +209,18 @@ impl Watcher {
 
     /// Sleeps until there may be events, or `alarm` is readable.
     pub fn wait(&self, alarm: BorrowedFd) {
-        let [events, alarm] = [self.inotify.as_fd(), alarm].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let [events, alarm] =
+            [self.inotify.as_fd(), alarm].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let _ = poll(&mut [events, alarm, PollFd::new(&self.mounts[0], PollFlags::PRI)], None);
     }
 
     /// Every event that was raised before this call.
     pub fn events(&self) -> Vec<Event> {
         let anything = || Event { watch: -1, name: OsString::new(), kind: Happened::Anything };
-        let mut fds = [PollFd::new(&self.inotify, PollFlags::IN), PollFd::new(&self.mounts[1], PollFlags::PRI)];
+        let mut fds = [
+            PollFd::new(&self.inotify, PollFlags::IN),
+            PollFd::new(&self.mounts[1], PollFlags::PRI),
+        ];
         let polled = poll(&mut fds, Some(&Timespec::default()));
         if polled == Ok(0) {
             return Vec::new();
@@ -227,7 +235,8 @@ impl Watcher {
             match reader.next() {
                 Ok(event) => events.push(Event {
                     watch: event.wd(),
-                    name: OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).into(),
+                    name: OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes())
+                        .into(),
                     kind: happened(event.events(), event.cookie()),
                 }),
                 Err(Errno::AGAIN) => {}
@@ -250,7 +259,9 @@ fn happened(flags: ReadFlags, pair: u32) -> Happened {
         ReadFlags::MODIFY => Happened::Written,
         ReadFlags::CLOSE_WRITE => Happened::ClosedAfterWriting,
         ReadFlags::IGNORED => Happened::Unwatched,
-        flags if flags.intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) => Happened::Anything,
+        flags if flags.intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) => {
+            Happened::Anything
+        }
         flags if flags.contains(ReadFlags::MODIFY) => Happened::Written,
         _ => Happened::Attributes,
     }

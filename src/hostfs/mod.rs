@@ -51,7 +51,22 @@ impl Stat {
     pub fn empty(kind: FileType) -> Self {
         let time = SystemTime::UNIX_EPOCH;
         let (atime, mtime, ctime) = (time, time, time);
-        Self { dev: 0, ino: 0, kind, mode: 0, links: 1, uid: 0, gid: 0, rdev: 0, size: 0, blocks: 0, block_size: 0, atime, mtime, ctime }
+        Self {
+            dev: 0,
+            ino: 0,
+            kind,
+            mode: 0,
+            links: 1,
+            uid: 0,
+            gid: 0,
+            rdev: 0,
+            size: 0,
+            blocks: 0,
+            block_size: 0,
+            atime,
+            mtime,
+            ctime,
+        }
     }
 
     pub fn of(file: impl AsFd) -> Result<Self> {
@@ -78,7 +93,8 @@ impl Stat {
 
     /// The stamp, unless the file changed so lately that another change might keep the same times.
     pub fn settled_stamp(&self) -> Option<Stamp> {
-        let fine = self.ctime.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|t| t.subsec_nanos() > 0);
+        let fine =
+            self.ctime.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|t| t.subsec_nanos() > 0);
         let tick = Duration::from_millis(if fine { 20 } else { 2000 });
         (self.ctime + tick < SystemTime::now()).then(|| self.stamp())
     }
@@ -146,10 +162,20 @@ pub type Watch = i32;
 /// The kinds of [`Event`]. Both halves of a move carry the same number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Happened {
-    Created { folder: bool },
-    Removed { folder: bool },
-    MovedFrom { folder: bool, pair: u32 },
-    MovedTo { folder: bool, pair: u32 },
+    Created {
+        folder: bool,
+    },
+    Removed {
+        folder: bool,
+    },
+    MovedFrom {
+        folder: bool,
+        pair: u32,
+    },
+    MovedTo {
+        folder: bool,
+        pair: u32,
+    },
     Written,
     ClosedAfterWriting,
     Attributes,

@@ -33,10 +33,17 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         workspace: resolved.workspace.to_string_lossy().into(),
         started: jiff::Timestamp::now(),
     };
-    let (server, namespaces) = Connection::join(&Plan::new(resolved), !job.no_keep, status, launch.log, job.observer.is_some())?;
+    let (server, namespaces) = Connection::join(
+        &Plan::new(resolved),
+        !job.no_keep,
+        status,
+        launch.log,
+        job.observer.is_some(),
+    )?;
 
     let env = proxy.as_ref().map_or(&resolved.env, |proxy| &proxy.env);
-    let env: Vec<OsString> = env.iter().map(|(name, value)| [&**name, value].join("=".as_ref())).collect();
+    let env: Vec<OsString> =
+        env.iter().map(|(name, value)| [&**name, value].join("=".as_ref())).collect();
     let own = (io::stdin(), io::stdout(), io::stderr());
     let spec = Spec {
         command: &job.command,
@@ -49,13 +56,20 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     let mut sandbox = Sandbox::start(&namespaces, &spec).map_err(Error::new)?;
 
     let hear = || match server.hear()? {
-        Heard::Refused(record) => Ok::<_, Error>(job.observer.as_ref().inspect(|observer| observer(&record)).and(None)),
+        Heard::Refused(record) => {
+            Ok::<_, Error>(job.observer.as_ref().inspect(|observer| observer(&record)).and(None))
+        }
         Heard::Finished(records) => Ok(Some(records)),
     };
     let mut _serving = None;
     let exit = loop {
         match sandbox.next(server.as_fd()).map_err(Error::new)? {
-            Event::Listening(listener) => _serving = proxy.take().map(|proxy| proxy.serve(listener, launch.on_denial())).transpose()?,
+            Event::Listening(listener) => {
+                _serving = proxy
+                    .take()
+                    .map(|proxy| proxy.serve(listener, launch.on_denial()))
+                    .transpose()?
+            }
             Event::Readable => drop(hear()?),
             Event::ExecFailed(error) => break Exit::unstarted(&error),
             Event::Ended(status) => break exit_of(status),
@@ -74,7 +88,9 @@ pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     command.args(&job.command[1..]).current_dir(&resolved.cwd).env_clear().envs(&resolved.env);
     job.stdin.map(|stdin| command.stdin(stdin));
     match command.spawn() {
-        Ok(mut child) => vfsbox_linux::wait_forwarding(&mut child).map(exit_of).context("cannot wait for the command"),
+        Ok(mut child) => vfsbox_linux::wait_forwarding(&mut child)
+            .map(exit_of)
+            .context("cannot wait for the command"),
         Err(error) => Ok(Exit::unstarted(&error)),
     }
 }

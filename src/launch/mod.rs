@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::sync::Arc;
 
-use crate::audit::{self, Denial, Log, Record, Recorder, RunId, Start};
+use crate::audit::{self, Denial, Log, Record, Recorder, RunId};
 use crate::error::{Error, Result};
 use crate::resolve::Resolved;
 use crate::settings::Switch;
@@ -71,7 +71,11 @@ impl Exit {
     /// How a run ends whose program could not be started for this reason.
     fn unstarted(error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{NotADirectory, NotFound};
-        if matches!(error.kind(), NotFound | NotADirectory) { Self::NotFound } else { Self::NotExecutable }
+        if matches!(error.kind(), NotFound | NotADirectory) {
+            Self::NotFound
+        } else {
+            Self::NotExecutable
+        }
     }
 }
 
@@ -106,17 +110,15 @@ pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
     let _session = resolved.enabled.then(|| resolved.prepare()).transpose()?;
     let options = audit::Options { syslog: resolved.sources.switch(Switch::AuditSyslog).on };
     let (log, run) = (Log::open(&resolved.dirs)?.with(options), RunId::new());
-    let start = Start {
-        command: job.command.clone(),
-        cwd: resolved.cwd.clone(),
-        workspace: resolved.workspace.clone(),
-        name: job.name.clone(),
-        unconfined: !resolved.enabled,
-    };
+    let start = resolved.start(&job.command, job.name.as_deref());
     log.start(run, &start)?;
     let recorder = Arc::new(Recorder::new(&log, run, start.name));
     let launch = Launch { resolved, job, run, log: options, recorder: recorder.clone() };
-    let ended = if resolved.enabled { backend::confined(launch) } else { backend::unconfined(launch).map(|exit| (exit, Vec::new())) };
+    let ended = if resolved.enabled {
+        backend::confined(launch)
+    } else {
+        backend::unconfined(launch).map(|exit| (exit, Vec::new()))
+    };
     let own = recorder.finish();
     // The command has run, so its status matters more than a log that has no room for it.
     let _ = log.end(run, ended.as_ref().map_or(FAILED.into(), |(exit, _)| exit.status()));

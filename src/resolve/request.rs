@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::ValueHint::{AnyPath, DirPath, FilePath};
+use serde::{Deserialize, Serialize};
 
 /// The policy flags, and the command they are for.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[command(about = None, long_about = None)]
 pub struct Request {
     /// Grant reading and writing of PATH
@@ -76,13 +77,14 @@ pub struct Request {
     pub binary: Option<PathBuf>,
     /// Settings to try in place of the user's file, before they are saved.
     #[arg(skip)]
+    #[serde(skip)]
     pub draft: Option<crate::settings::Settings>,
 }
 
 const POLICY: &str = "Policy";
 
 /// A long-running stdio server.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Server {
     /// Its key under `servers` in the settings, and its name in the log.
     pub name: String,
@@ -91,7 +93,7 @@ pub struct Server {
 }
 
 /// The protocol of a [`Server`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ServerKind {
     /// The Model Context Protocol.
     Mcp,

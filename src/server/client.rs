@@ -62,7 +62,8 @@ impl Sockets {
         let is_stale = |error: &io::Error| error.kind() == ErrorKind::ConnectionRefused;
         let stream = match UnixStream::connect(&path) {
             Err(error) if is_stale(&error) => self.alone(|| {
-                UnixStream::connect(&path).inspect_err(|error| drop(is_stale(error).then(|| std::fs::remove_file(&path))))
+                UnixStream::connect(&path)
+                    .inspect_err(|error| drop(is_stale(error).then(|| std::fs::remove_file(&path))))
             })?,
             connected => connected,
         }?;
@@ -96,7 +97,8 @@ pub fn stop(dirs: &Dirs, id: Option<&str>) -> Result<()> {
         }
     }
     if let Some(id) = id.filter(|_| chosen.len() != 1) {
-        let problem = if chosen.is_empty() { "no run or view" } else { "more than one run or view" };
+        let problem =
+            if chosen.is_empty() { "no run or view" } else { "more than one run or view" };
         return Err(Error::new(format_args!("{problem} has the id {}; see vfsbox ps", show(id))));
     }
     for (view, request) in chosen {
@@ -124,16 +126,29 @@ pub enum Heard {
 impl Connection {
     /// Joins the view of `plan`, starting its server if there is none or if it is not to be kept.
     /// When this returns, the view shows every change that was made before the call.
-    pub fn join(plan: &Plan, keep: bool, run: RunStatus, log: audit::Options, live: bool) -> Result<(Self, Namespaces)> {
-        let id = if keep { plan.id()? } else { format!("{:032x}", fastrand::u128(..) ^ u128::from(run.pid)) };
+    pub fn join(
+        plan: &Plan,
+        keep: bool,
+        run: RunStatus,
+        log: audit::Options,
+        live: bool,
+    ) -> Result<(Self, Namespaces)> {
+        let id = if keep {
+            plan.id()?
+        } else {
+            format!("{:032x}", fastrand::u128(..) ^ u128::from(run.pid))
+        };
         let (sockets, request) = (Sockets::open(&plan.dirs)?, Request::Join { run, log, live });
         let path = sockets.path(&id);
         let mut joined = Err(ErrorKind::NotFound.into());
         for _ in 0..ATTEMPTS {
-            let connect_or_start = || UnixStream::connect(&path).or_else(|_| start(plan, &id, keep, &path));
+            let connect_or_start =
+                || UnixStream::connect(&path).or_else(|_| start(plan, &id, keep, &path));
             let stream = match UnixStream::connect(&path) {
                 Ok(stream) => stream,
-                Err(_) if keep => sockets.alone(connect_or_start).context("cannot lock the runtime folder")??,
+                Err(_) if keep => {
+                    sockets.alone(connect_or_start).context("cannot lock the runtime folder")??
+                }
                 Err(_) => connect_or_start()?,
             };
             joined = Self::enter(stream, &request);

@@ -56,11 +56,17 @@ pub struct RunStatus {
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
     /// Answered by [`Reply::Joined`]. The run lasts until `Finish`, or until the connection closes.
-    Join { run: RunStatus, log: audit::Options, live: bool },
+    Join {
+        run: RunStatus,
+        log: audit::Options,
+        live: bool,
+    },
     Finish,
     Status,
     StopRun(RunId),
-    Stop { only_if_idle: bool },
+    Stop {
+        only_if_idle: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -19,8 +19,21 @@ use crate::text::raw_path;
 
 /// Trees that are bound past the view where the policy has nothing to decide in them.
 const SYSTEM_TREES: [&str; 15] = [
-    "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
-    "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/gnu/store", "/snap",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib32",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/include",
+    "/usr/share",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/nix/store",
+    "/gnu/store",
+    "/snap",
 ];
 
 /// What a view is of.
@@ -46,16 +59,28 @@ impl Plan {
     /// Equal only for runs that may share one kernel cache: the same plan, build, user and
     /// namespaces. A socket that has been made anew needs a new mount, so it counts too.
     pub fn id(&self) -> Result<String> {
-        let mut digest = Sha256::new_with_prefix(postcard::to_stdvec(self).context("cannot encode the plan")?);
-        let own = ["/proc/self/exe", "/proc/self/ns/mnt", "/proc/self/ns/user", "/proc/self/ns/pid"];
+        let mut digest =
+            Sha256::new_with_prefix(postcard::to_stdvec(self).context("cannot encode the plan")?);
+        let own =
+            ["/proc/self/exe", "/proc/self/ns/mnt", "/proc/self/ns/user", "/proc/self/ns/pid"];
         for path in own.map(Path::new).into_iter().chain(self.sockets.iter().map(Path::new)) {
-            let file = path.metadata().context(format_args!("cannot inspect {}", crate::text::show(path)))?;
+            let file = path
+                .metadata()
+                .context(format_args!("cannot inspect {}", crate::text::show(path)))?;
             // A namespace's times are those of the moment it was asked about.
-            let time = if path.starts_with("/proc/self/ns") { [0, 0] } else { [file.mtime(), file.mtime_nsec()] };
-            [file.dev(), file.ino(), time[0] as u64, time[1] as u64].iter().for_each(|n| digest.update(n.to_ne_bytes()));
+            let time = if path.starts_with("/proc/self/ns") {
+                [0, 0]
+            } else {
+                [file.mtime(), file.mtime_nsec()]
+            };
+            [file.dev(), file.ino(), time[0] as u64, time[1] as u64]
+                .iter()
+                .for_each(|n| digest.update(n.to_ne_bytes()));
         }
         let groups = getgroups().context("cannot list this process's groups")?;
-        let ids = [geteuid().as_raw(), getegid().as_raw()].into_iter().chain(groups.iter().map(|gid| gid.as_raw()));
+        let ids = [geteuid().as_raw(), getegid().as_raw()]
+            .into_iter()
+            .chain(groups.iter().map(|gid| gid.as_raw()));
         ids.for_each(|id| digest.update(id.to_ne_bytes()));
         Ok(digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }
@@ -67,9 +92,11 @@ impl Plan {
 
     /// Whether all of `tree` is readable, and the host would refuse a write as the view would.
     fn can_bind(&self, tree: &Path) -> bool {
-        let gives_writing = |rule: &crate::policy::Rule| rule.effect == Effect::Write && {
-            let path = rule.target.to_path();
-            path.starts_with(tree) || tree.starts_with(path)
+        let gives_writing = |rule: &crate::policy::Rule| {
+            rule.effect == Effect::Write && {
+                let path = rule.target.to_path();
+                path.starts_with(tree) || tree.starts_with(path)
+            }
         };
         self.policy.is_open_to_read(&self.policy.walk(tree, Case::Exact))
             && tree.canonicalize().is_ok_and(|real| real == tree)

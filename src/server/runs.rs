@@ -1,8 +1,8 @@
 //! The runs that are in a view, and whether it is idle.
 
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::Sender;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -48,7 +48,12 @@ pub struct Runs {
 
 impl Runs {
     pub fn new() -> Self {
-        let state = State { runs: Vec::new(), workspace: String::new(), since: Instant::now(), closed: false };
+        let state = State {
+            runs: Vec::new(),
+            workspace: String::new(),
+            since: Instant::now(),
+            closed: false,
+        };
         Self { state: Mutex::new(state), closing: Condvar::new() }
     }
 

@@ -43,7 +43,8 @@ pub fn main() -> Result<()> {
     vfsbox_linux::become_daemon(c"vfsbox").map_err(Error::new)?;
     // A thread that ended would leave its requests unanswered.
     std::panic::set_hook(Box::new(|_| std::process::abort()));
-    let (plan, id, keep) = wire::read(Unbuffered(io::stdin())).context("this command is for vfsbox's own use")?;
+    let (plan, id, keep) =
+        wire::read(Unbuffered(io::stdin())).context("this command is for vfsbox's own use")?;
     let started = Server::start(&plan, id, keep);
     let first = take_stdin().context("cannot reach the launcher")?;
     let reply = Reply::Started(started.as_ref().map(drop).map_err(Error::to_string));
@@ -87,29 +88,43 @@ impl Server {
         };
         let (keeper, device, actor) = Keeper::start(&layout, errands).map_err(Error::new)?;
         let mount_points: Vec<_> = layout.mount_points().map(Into::into).collect();
-        let only_owner = (!vfsbox_linux::maps_all_ids()).then(|| (geteuid().as_raw(), getegid().as_raw()));
+        let only_owner =
+            (!vfsbox_linux::maps_all_ids()).then(|| (geteuid().as_raw(), getegid().as_raw()));
         let runs = Arc::new(Runs::new());
         let witness = Arc::new(Witness::new(runs.clone()));
 
         let serve = || {
-            let view = View::new(plan.policy.clone(), &plan.tmp, only_owner, Some(Coherence::new()?))?;
+            let view =
+                View::new(plan.policy.clone(), &plan.tmp, only_owner, Some(Coherence::new()?))?;
             let witness = witness.clone();
-            Served::start(view, device, mount_points.clone(), Box::new(move |view, thread, denial| witness.record(view, thread, denial)))
+            Served::start(
+                view,
+                device,
+                mount_points.clone(),
+                Box::new(move |view, thread, denial| witness.record(view, thread, denial)),
+            )
         };
         let served = serve().context("cannot serve the view")?;
         let namespaces = keeper.namespaces().map_err(Error::new)?;
         let view = served.view.clone();
-        (view.hire_actor(actor, mount_points).and_then(|direct| spawn("echoes", move || direct(&view))))
-            .context("cannot start to replay events")?;
+        (view
+            .hire_actor(actor, mount_points)
+            .and_then(|direct| spawn("echoes", move || direct(&view))))
+        .context("cannot start to replay events")?;
 
         let (log, sockets) = (Log::open(&plan.dirs)?, Sockets::open(&plan.dirs)?);
-        let listener = UnixListener::bind(sockets.path(&id)).context("cannot listen in the runtime folder")?;
-        Ok((Arc::new(Self { id, keep, log, sockets, served, keeper, namespaces, runs, witness }), listener))
+        let listener =
+            UnixListener::bind(sockets.path(&id)).context("cannot listen in the runtime folder")?;
+        Ok((
+            Arc::new(Self { id, keep, log, sockets, served, keeper, namespaces, runs, witness }),
+            listener,
+        ))
     }
 
     fn end_surplus_views(&self) {
         if self.sockets.ids().len() > MAX_IDLE_VIEWS {
-            let mut idle: Vec<_> = self.sockets.statuses().into_iter().filter(|view| view.idle.is_some()).collect();
+            let mut idle: Vec<_> =
+                self.sockets.statuses().into_iter().filter(|view| view.idle.is_some()).collect();
             idle.sort_by_key(|view| view.idle);
             for view in idle.iter().skip(MAX_IDLE_VIEWS) {
                 let _ = self.sockets.ask(&view.id, &Request::Stop { only_if_idle: true });
@@ -132,7 +147,11 @@ impl Server {
             Ok(Request::Join { run, log, live }) => drop(self.host(stream, run, log, live)),
             Ok(Request::Status) => return drop(wire::write(stream, &Reply::Status(self.status()))),
             Ok(Request::StopRun(id)) => {
-                self.runs.all().iter().filter(|run| run.status.run == id).for_each(|run| run.tell(Reply::Stopped));
+                self.runs
+                    .all()
+                    .iter()
+                    .filter(|run| run.status.run == id)
+                    .for_each(|run| run.tell(Reply::Stopped));
             }
             // The connection closes as the process exits.
             Ok(Request::Stop { only_if_idle }) if self.runs.close(only_if_idle) => loop {
@@ -152,10 +171,22 @@ impl Server {
     }
 
     /// Sees one run through.
-    fn host(&self, stream: &UnixStream, status: RunStatus, options: audit::Options, live: bool) -> io::Result<()> {
-        let recorder = Recorder::new(&self.log.clone().with(options), status.run, status.name.clone());
+    fn host(
+        &self,
+        stream: &UnixStream,
+        status: RunStatus,
+        options: audit::Options,
+        live: bool,
+    ) -> io::Result<()> {
+        let recorder =
+            Recorder::new(&self.log.clone().with(options), status.run, status.name.clone());
         let (queue, queued) = std::sync::mpsc::channel();
-        let run = Arc::new(Run { status, recorder, launcher: stream.try_clone()?.into(), live: live.then_some(queue) });
+        let run = Arc::new(Run {
+            status,
+            recorder,
+            launcher: stream.try_clone()?.into(),
+            live: live.then_some(queue),
+        });
         let view = &self.served.view;
         // Nothing may be said to the launcher before it has its namespaces.
         let launcher = run.launcher.lock();
@@ -165,13 +196,21 @@ impl Server {
         view.catch_up();
         view.set_listening(true);
         let fds = self.namespaces.0.each_ref().map(AsFd::as_fd);
-        let joined = wire::write(stream, &Reply::Joined)
-            .and_then(|()| vfsbox_linux::socket::send(stream, &[IoSlice::new(&[0])], &fds).map(drop));
+        let joined = wire::write(stream, &Reply::Joined).and_then(|()| {
+            vfsbox_linux::socket::send(stream, &[IoSlice::new(&[0])], &fds).map(drop)
+        });
         drop(launcher);
-        let relay = |to: UnixStream| spawn("live", move || drop(queued.iter().try_for_each(|reply| wire::write(&to, &reply))));
-        let joined = joined.and_then(|()| if live { stream.try_clone().and_then(relay) } else { Ok(()) });
+        let relay = |to: UnixStream| {
+            spawn("live", move || {
+                drop(queued.iter().try_for_each(|reply| wire::write(&to, &reply)))
+            })
+        };
+        let joined =
+            joined.and_then(|()| if live { stream.try_clone().and_then(relay) } else { Ok(()) });
 
-        while joined.is_ok() && poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&FLUSH)) == Ok(0) {
+        while joined.is_ok()
+            && poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&FLUSH)) == Ok(0)
+        {
             run.recorder.flush();
         }
         // Its next word is `Finish`, unless it has died.

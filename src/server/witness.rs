@@ -76,7 +76,9 @@ impl Witness {
         };
         if view.is_news(&denial) {
             for run in runs {
-                if let Some(record) = run.recorder.record(denial.clone()).filter(|_| run.live.is_some()) {
+                if let Some(record) =
+                    run.recorder.record(denial.clone()).filter(|_| run.live.is_some())
+                {
                     run.tell(Reply::Refused(record));
                 }
             }

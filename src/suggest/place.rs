@@ -158,8 +158,10 @@ impl<'a> Places<'a> {
 
     fn to_write(&self, path: &Path, op: Op) -> Grant {
         let parent = path.parent().filter(|parent| self.is_one_purpose(parent));
-        let in_place =
-            matches!(op, Op::Lookup | Op::Open | Op::Write | Op::Setattr | Op::Xattr | Op::Mkdir);
+        let in_place = matches!(
+            op,
+            Op::Lookup | Op::Access | Op::Open | Op::Write | Op::Setattr | Op::Xattr | Op::Mkdir
+        );
         match (self.program_folder(path), parent) {
             _ if in_place && path.is_dir() => Grant::folder(path),
             // A program writes more than one file of its own: a lock, a journal, a copy to rename.

@@ -44,7 +44,9 @@ impl View {
         let watched = nodes.get(id).is_some_and(|node| match (&node.dir, &node.names[..]) {
             (Some(dir), _) => dir.traits.watched,
             // A change through another link raises its event in another folder.
-            (None, [name]) => stat.links == 1 && nodes.dir(name.parent).is_some_and(|d| d.traits.watched),
+            (None, [name]) => {
+                stat.links == 1 && nodes.dir(name.parent).is_some_and(|d| d.traits.watched)
+            }
             (None, _) => false,
         });
         if let Some(node) = nodes.get_mut(id) {
@@ -63,7 +65,12 @@ impl View {
         Ok(self.tell(&mut self.nodes.lock(), id, Stat { size, ..stat }))
     }
 
-    pub fn set_attributes(&self, id: NodeId, changes: &Changes, handle: Option<&Handle>) -> Result<Attributes> {
+    pub fn set_attributes(
+        &self,
+        id: NodeId,
+        changes: &Changes,
+        handle: Option<&Handle>,
+    ) -> Result<Attributes> {
         let _tree = self.tree.read();
         let level = self.require(id, Op::Setattr, Access::Write)?;
         let (file, stat) = self.reach(id)?;
@@ -71,13 +78,20 @@ impl View {
         self.mark_node(id);
         // Giving a file to the owner that it is shown with changes nothing.
         let (shown_uid, shown_gid) = self.only_owner.unzip();
-        let (uid, gid) = (changes.uid.filter(|_| changes.uid != shown_uid), changes.gid.filter(|_| changes.gid != shown_gid));
+        let (uid, gid) = (
+            changes.uid.filter(|_| changes.uid != shown_uid),
+            changes.gid.filter(|_| changes.gid != shown_gid),
+        );
         if uid.is_some() || gid.is_some() {
             sys::set_owner(file, uid, gid)?;
         }
         if let Some(mode) = changes.mode {
             if privilege_bits(mode, stat.is_dir()) & !stat.mode != 0 {
-                return Err(Fault::forbidden(Op::Setattr, &self.explain(id)?.0, "setuid or setgid"));
+                return Err(Fault::forbidden(
+                    Op::Setattr,
+                    &self.explain(id)?.0,
+                    "setuid or setgid",
+                ));
             }
             sys::set_mode(file, Mode::from_bits_retain(mode as _))?;
             if stat.is_dir() && stat.mode & !mode & 0o555 != 0 {
@@ -87,12 +101,19 @@ impl View {
         if let Some(size) = changes.size {
             match handle {
                 Some(handle) => self.truncate(id, level, &handle.file, size)?,
-                None => self.truncate(id, level, &self.open_file(0, id, OFlags::WRONLY)?.0, size)?,
+                None => {
+                    self.truncate(id, level, &self.open_file(0, id, OFlags::WRONLY)?.0, size)?
+                }
             }
         }
         if changes.atime.is_some() || changes.mtime.is_some() {
-            let or_keep = |time: Option<_>| time.unwrap_or(Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT });
-            let times = Timestamps { last_access: or_keep(changes.atime), last_modification: or_keep(changes.mtime) };
+            let or_keep = |time: Option<_>| {
+                time.unwrap_or(Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT })
+            };
+            let times = Timestamps {
+                last_access: or_keep(changes.atime),
+                last_modification: or_keep(changes.mtime),
+            };
             sys::set_times(file, &times)?;
         }
         let stat = Stat::of(file)?;
@@ -133,7 +154,12 @@ impl View {
     }
 
     /// Runs `action` on a path to the node, if that may be given `access`.
-    fn with_xattrs<T>(&self, id: NodeId, access: Access, action: impl FnOnce(&str) -> rustix::io::Result<T>) -> Result<T> {
+    fn with_xattrs<T>(
+        &self,
+        id: NodeId,
+        access: Access,
+        action: impl FnOnce(&str) -> rustix::io::Result<T>,
+    ) -> Result<T> {
         let _tree = self.tree.read();
         self.require(id, Op::Xattr, access)?;
         let (file, _) = self.reach(id)?;
@@ -164,7 +190,13 @@ impl View {
         Ok(names.filter(|name| name.starts_with(XATTR_PREFIX)).flatten().copied().collect())
     }
 
-    pub fn set_xattr(&self, id: NodeId, name: &OsStr, value: &[u8], flags: XattrFlags) -> Result<()> {
+    pub fn set_xattr(
+        &self,
+        id: NodeId,
+        name: &OsStr,
+        value: &[u8],
+        flags: XattrFlags,
+    ) -> Result<()> {
         require_user_xattr(name)?;
         self.with_xattrs(id, Access::Write, |path| rustix::fs::setxattr(path, name, value, flags))
     }

@@ -32,7 +32,9 @@ impl NewMode {
             return Err(Fault::forbidden(op, &path(), "setuid or setgid"));
         }
         let bits = |bits: u32| Mode::from_bits_retain(bits as _);
-        Ok(self.umask.map_or(Ok(bits(self.mode)), |umask| sys::under_umask(bits(self.mode), bits(umask)))?)
+        Ok(self
+            .umask
+            .map_or(Ok(bits(self.mode)), |umask| sys::under_umask(bits(self.mode), bits(umask)))?)
     }
 }
 
@@ -42,11 +44,14 @@ impl View {
     pub(super) fn require_name(&self, place: &Place, op: Op) -> Result<()> {
         place.require(op, Access::Write)?;
         let of_names = place.verdict.rule.is_some_and(|rule| !rule.target.is_literal());
-        let of_folder = match self.policy.verdict(&place.folder.traits.cursor).permits(Access::Write) {
-            _ if place.shows_through() => Err(Refusal::by(None)),
-            permitted => permitted,
-        };
-        of_folder.or_else(|refusal| if of_names { Ok(()) } else { Err(place.refuse(op, Access::Write, refusal)) })
+        let of_folder =
+            match self.policy.verdict(&place.folder.traits.cursor).permits(Access::Write) {
+                _ if place.shows_through() => Err(Refusal::by(None)),
+                permitted => permitted,
+            };
+        of_folder.or_else(|refusal| {
+            if of_names { Ok(()) } else { Err(place.refuse(op, Access::Write, refusal)) }
+        })
     }
 
     /// A link at `place` must not lead a restriction, or git, somewhere else.
@@ -82,7 +87,13 @@ impl View {
         })
     }
 
-    pub fn make_node(&self, parent: NodeId, name: &OsStr, kind: FileType, mode: NewMode) -> Result<Entry> {
+    pub fn make_node(
+        &self,
+        parent: NodeId,
+        name: &OsStr,
+        kind: FileType,
+        mode: NewMode,
+    ) -> Result<Entry> {
         self.make((parent, name), Op::Create, None, |place, dir| {
             if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
                 return Err(Fault::forbidden(Op::Create, &place.path(), "a device"));
@@ -120,7 +131,14 @@ impl View {
         })
     }
 
-    pub fn create(&self, thread: Thread, parent: NodeId, name: &OsStr, flags: OFlags, mode: NewMode) -> Result<(Entry, Opened)> {
+    pub fn create(
+        &self,
+        thread: Thread,
+        parent: NodeId,
+        name: &OsStr,
+        flags: OFlags,
+        mode: NewMode,
+    ) -> Result<(Entry, Opened)> {
         let _tree = self.tree.read();
         let folder = self.folder(parent)?;
         let place = self.place(&folder, name);
@@ -160,20 +178,36 @@ impl View {
     }
 
     /// Makes a file with no name, as `O_TMPFILE` does.
-    pub fn create_unnamed(&self, parent: NodeId, flags: OFlags, mode: NewMode) -> Result<(Entry, Opened)> {
+    pub fn create_unnamed(
+        &self,
+        parent: NodeId,
+        flags: OFlags,
+        mode: NewMode,
+    ) -> Result<(Entry, Opened)> {
         let _tree = self.tree.read();
         self.require(parent, Op::Create, Access::Write)?;
         let folder = self.folder(parent)?;
-        let (dir, mode) = (self.open_folder(&folder, sys::NAME_ONLY)?, mode.for_host(Op::Create, || folder.path.clone())?);
+        let (dir, mode) = (
+            self.open_folder(&folder, sys::NAME_ONLY)?,
+            mode.for_host(Op::Create, || folder.path.clone())?,
+        );
         let file = sys::create_unnamed(dir.as_fd(), flags & (HOST_FLAGS | OFlags::EXCL), mode)?;
         let stat = Stat::of(&file)?;
         let mut nodes = self.nodes.lock();
-        let node = Node::new(nodes.identity(&stat), Level::Writable, folder.traits.cursor.is_private(), &stat);
+        let node = Node::new(
+            nodes.identity(&stat),
+            Level::Writable,
+            folder.traits.cursor.is_private(),
+            &stat,
+        );
         let id = nodes.insert(Node { lookups: 1, ..node });
         // The kernel takes a link away itself.
         let attributes = self.tell(&mut nodes, id, Stat { links: 1, ..stat });
         drop(nodes);
-        Ok((Entry { id, attributes, life: Life::Brief }, self.register(id, file.into(), flags, stat, None)))
+        Ok((
+            Entry { id, attributes, life: Life::Brief },
+            self.register(id, file.into(), flags, stat, None),
+        ))
     }
 
     pub fn remove(&self, parent: NodeId, name: &OsStr, is_folder: bool) -> Result<()> {
@@ -183,7 +217,11 @@ impl View {
         self.require_name(&place, Op::Remove)?;
         let dir = self.open_parent(&place)?;
         self.mark(parent, name);
-        rustix::fs::unlinkat(dir, name, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
+        rustix::fs::unlinkat(
+            dir,
+            name,
+            if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() },
+        )?;
         self.nodes.lock().unname(parent, name);
         Ok(())
     }

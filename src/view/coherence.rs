@@ -160,16 +160,21 @@ impl View {
     /// A folder's mode has become stricter, so the host must judge each name in it again.
     pub(super) fn recheck_folder(&self, id: NodeId) {
         let stale = self.all_in(|folder| folder == id);
-        self.coherence.as_ref().inspect(|coherence| coherence.with_debts(|debts| debts.due.extend(stale)));
+        self.coherence
+            .as_ref()
+            .inspect(|coherence| coherence.with_debts(|debts| debts.due.extend(stale)));
     }
 
     /// The listings of the chosen folders, and every name in them.
     pub(super) fn all_in(&self, chosen: impl Fn(NodeId) -> bool) -> Vec<Stale> {
         let nodes = self.nodes.lock();
-        let mut stale: Vec<_> = nodes.misses().filter(|miss| chosen(miss.parent)).cloned().map(Stale::Name).collect();
+        let mut stale: Vec<_> =
+            nodes.misses().filter(|miss| chosen(miss.parent)).cloned().map(Stale::Name).collect();
         for (parent, dir) in nodes.folders().filter(|(id, _)| chosen(*id)) {
             stale.push(Stale::Content(parent));
-            stale.extend(dir.children.keys().map(|name| Stale::Name(Name { parent, name: name.clone() })));
+            stale.extend(
+                dir.children.keys().map(|name| Stale::Name(Name { parent, name: name.clone() })),
+            );
         }
         stale
     }
@@ -207,7 +212,8 @@ impl View {
         let mut stale = std::mem::take(&mut debts.due);
         let now = Instant::now();
         // The margin is for an answer that took long to reach the kernel, and for the clock's tick.
-        let is_over = |(since, _): &mut (Instant, Stale)| recall_loans || now - *since > BRIEF + ROUND;
+        let is_over =
+            |(since, _): &mut (Instant, Stale)| recall_loans || now - *since > BRIEF + ROUND;
         while let Some((_, loan)) = debts.lent.pop_front_if(is_over) {
             // Names and attributes lapse by themselves.
             if recall_loans || matches!(loan, Stale::Content(_)) {
@@ -226,10 +232,14 @@ impl View {
         let handles = self.handles.lock();
         let files = nodes.iter().filter(|(id, node)| {
             // A socket may have a mount on it.
-            *id != ROOT && node.dir.is_none() && node.identity.kind != rustix::fs::FileType::Socket && handles.of(*id).is_empty()
+            *id != ROOT
+                && node.dir.is_none()
+                && node.identity.kind != rustix::fs::FileType::Socket
+                && handles.of(*id).is_empty()
         });
         let excess = nodes.len() - MAX_NODES + MAX_NODES / 10;
-        let names: Vec<_> = files.flat_map(|(_, node)| node.names.iter().cloned()).take(excess).collect();
+        let names: Vec<_> =
+            files.flat_map(|(_, node)| node.names.iter().cloned()).take(excess).collect();
         drop((handles, nodes));
         names.iter().for_each(|name| kernel.evict(name));
     }

@@ -59,7 +59,12 @@ pub(super) fn read_whole(file: impl Into<File>) -> Result<Vec<u8>> {
 
 impl View {
     /// The size of what is served of a file. `open` gives its path and opens it for reading.
-    pub(super) fn shown_size(&self, level: Level, stat: &Stat, open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>) -> u64 {
+    pub(super) fn shown_size(
+        &self,
+        level: Level,
+        stat: &Stat,
+        open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>,
+    ) -> u64 {
         if level != Level::Blanked || !stat.is_file() {
             return stat.size;
         }
@@ -74,7 +79,8 @@ impl View {
 
     pub(super) fn open_in_tree(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<Opened> {
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
-        let level = self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
+        let level =
+            self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
         let (file, mut stat) = self.open_file(thread, id, flags & HOST_FLAGS)?;
         if flags.contains(sys::FOR_EXECUTION) {
             sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
@@ -83,7 +89,8 @@ impl View {
             self.mark_node(id);
         }
         if flags.contains(OFlags::TRUNC) {
-            let reopened = (flags & OFlags::ACCMODE == OFlags::RDONLY).then(|| sys::reopen(file.as_fd(), OFlags::WRONLY));
+            let reopened = (flags & OFlags::ACCMODE == OFlags::RDONLY)
+                .then(|| sys::reopen(file.as_fd(), OFlags::WRONLY));
             let reopened = reopened.transpose()?.map(File::from);
             self.truncate(id, level, reopened.as_ref().unwrap_or(&file), 0)?;
             stat = Stat::of(&file)?;
@@ -94,19 +101,29 @@ impl View {
             let content = blanked.insert(guard::blank(&path, &real));
             stat.size = content.len() as u64;
             let refusal = Refusal::by(verdict.rule);
-            redaction = (*content != real).then(|| Denial::new(Op::Open, Access::Read, path, refusal));
+            redaction =
+                (*content != real).then(|| Denial::new(Op::Open, Access::Read, path, refusal));
         }
         Ok(Opened { redaction, ..self.register(id, file, flags, stat, blanked) })
     }
 
-    pub(super) fn register(&self, id: NodeId, file: File, flags: OFlags, stat: Stat, blanked: Option<Vec<u8>>) -> Opened {
+    pub(super) fn register(
+        &self,
+        id: NodeId,
+        file: File,
+        flags: OFlags,
+        stat: Stat,
+        blanked: Option<Vec<u8>>,
+    ) -> Opened {
         let handle = self.handles.lock().insert(id, file, flags, blanked);
         // The page cache would copy what is only written, and would split an append at a page's end.
         let uncached = flags.intersects(OFlags::WRONLY | OFlags::APPEND) && self.can_bypass_cache();
         let (mut pages, mut changed) = (Pages::Unknown, true);
         if let Some(node) = self.nodes.lock().get_mut(id) {
             let after = match stat.settled_stamp().filter(|_| !handle.writes()) {
-                _ if uncached && node.pages == Pages::None && flags.contains(OFlags::WRONLY) => Pages::None,
+                _ if uncached && node.pages == Pages::None && flags.contains(OFlags::WRONLY) => {
+                    Pages::None
+                }
                 settled => settled.map_or(Pages::Unknown, Pages::Of),
             };
             pages = std::mem::replace(&mut node.pages, after);
@@ -121,7 +138,12 @@ impl View {
     }
 
     /// Opens a node's file on the host, without truncating it.
-    pub(super) fn open_file(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<(File, Stat)> {
+    pub(super) fn open_file(
+        &self,
+        thread: Thread,
+        id: NodeId,
+        flags: OFlags,
+    ) -> Result<(File, Stat)> {
         let retry = self.handles.lock().take_retry(thread);
         // Until its identity is checked it may be a FIFO or a terminal.
         let (fd, stat) = match self.open_node(id, flags | OFlags::NONBLOCK | OFlags::NOCTTY) {
@@ -146,7 +168,11 @@ impl View {
         };
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
         if stat.links > 1 {
-            self.require_no_denied_link(id, &stat, if writes { Access::Write } else { Access::Read })?;
+            self.require_no_denied_link(
+                id,
+                &stat,
+                if writes { Access::Write } else { Access::Read },
+            )?;
         }
         // A write would drop these bits, unless the server is root's.
         let privileges = privilege_bits(stat.mode, stat.is_dir());
@@ -158,7 +184,9 @@ impl View {
 
     /// Opens a file again that has lost its name, unless it was moved to a place with fewer rights.
     fn reopen_nameless(&self, file: BorrowedFd, id: NodeId, flags: OFlags) -> Result<OwnedFd> {
-        let now = || Ok::<_, Errno>(self.policy.verdict_at(&self.shown_path(sys::current_path(file)?)).level);
+        let now = || {
+            Ok::<_, Errno>(self.policy.verdict_at(&self.shown_path(sys::current_path(file)?)).level)
+        };
         if Stat::of(file)?.links > 0 && now()? < self.level(id)? {
             return Err(STALE);
         }
@@ -171,20 +199,25 @@ impl View {
         cache.0.take_if(|(made, _)| made.elapsed() > DeniedFiles::LIFE);
         let (_, files) = cache.0.get_or_insert_with(|| {
             let rules = self.policy.rules().iter().enumerate();
-            let denies = rules.filter(|(_, rule)| matches!(rule.effect, Effect::Deny | Effect::Protect) && rule.target.is_literal());
+            let denies = rules.filter(|(_, rule)| {
+                matches!(rule.effect, Effect::Deny | Effect::Protect) && rule.target.is_literal()
+            });
             let files = denies.filter_map(|(index, rule)| {
                 let path = rule.target.to_path();
                 let stat = hostfs::open(&path, sys::NAME_ONLY).and_then(Stat::of).ok()?;
-                (self.policy.verdict_at(&path).level <= Level::Denied).then_some(((stat.dev, stat.ino), index))
+                (self.policy.verdict_at(&path).level <= Level::Denied)
+                    .then_some(((stat.dev, stat.ino), index))
             });
             let files = files.collect();
             (Instant::now(), files)
         });
-        let Some(rule) = files.get(&(stat.dev, stat.ino)).map(|index| &self.policy.rules()[*index]) else {
+        let Some(rule) = files.get(&(stat.dev, stat.ino)).map(|index| &self.policy.rules()[*index])
+        else {
             return Ok(());
         };
         drop(cache);
-        let refusal = Fault::refused(Op::Open, access, &self.explain(id)?.0, Refusal::by(Some(rule)));
+        let refusal =
+            Fault::refused(Op::Open, access, &self.explain(id)?.0, Refusal::by(Some(rule)));
         Err(refusal.because("a hard link to a denied file"))
     }
 
@@ -224,15 +257,26 @@ impl View {
             content.resize(content.len().max(start + data.len()), 0);
             content[start..start + data.len()].copy_from_slice(data);
         };
-        let _checked = self.check_edit(handle.node, level, &handle.file, offset.unwrap_or(0), edit)?;
+        let _checked =
+            self.check_edit(handle.node, level, &handle.file, offset.unwrap_or(0), edit)?;
         Ok(match offset {
             Some(offset) => rustix::io::pwrite(&handle.file, data, offset)?,
             None => sys::append(handle.file.as_fd(), data)?,
         })
     }
 
+    /// Makes `content` the whole of a file, as one edit.
+    pub(super) fn replace(&self, handle: &Handle, content: &[u8]) -> Result<()> {
+        let level = self.require(handle.node, Op::Write, Access::Write)?;
+        let _checked =
+            self.check_edit(handle.node, level, &handle.file, 0, |new| *new = content.into())?;
+        std::os::unix::fs::FileExt::write_all_at(&handle.file, content, 0)?;
+        Ok(handle.file.set_len(content.len() as u64)?)
+    }
+
     pub(super) fn truncate(&self, id: NodeId, level: Level, file: &File, size: u64) -> Result<()> {
-        let _checked = self.check_edit(id, level, file, size, |content| content.resize(size as usize, 0))?;
+        let _checked =
+            self.check_edit(id, level, file, size, |content| content.resize(size as usize, 0))?;
         Ok(file.set_len(size)?)
     }
 
@@ -258,7 +302,14 @@ impl View {
         Ok(Some(guarding))
     }
 
-    pub(super) fn check_git_file(&self, op: Op, kind: GitFile, path: &Path, old: &[u8], new: &[u8]) -> Result<()> {
+    pub(super) fn check_git_file(
+        &self,
+        op: Op,
+        kind: GitFile,
+        path: &Path,
+        old: &[u8],
+        new: &[u8],
+    ) -> Result<()> {
         guard::check_git_file(&self.policy, kind, path, old, new).map_err(|detail| {
             let refusal = Refusal::by(self.policy.verdict_at(path).rule);
             Fault::refused(op, Access::Write, path, refusal).because(detail)
@@ -279,7 +330,12 @@ impl View {
         Ok(sys::allocate(self.unchecked(handle)?, mode, offset, len)?)
     }
 
-    pub fn copy_range(&self, from: (&Handle, u64), to: (&Handle, u64), len: usize) -> Result<usize> {
+    pub fn copy_range(
+        &self,
+        from: (&Handle, u64),
+        to: (&Handle, u64),
+        len: usize,
+    ) -> Result<usize> {
         self.require(from.0.node, Op::Open, Access::Read)?;
         if from.0.blanked.is_some() {
             return Err(Errno::OPNOTSUPP.into());
@@ -293,7 +349,10 @@ impl View {
         match handle.blanked.as_ref().map(|content| content.len() as u64) {
             Some(size) if offset >= size => Err(Errno::NXIO.into()),
             Some(size) => Ok(if to_hole { size } else { offset }),
-            None => Ok(rustix::fs::seek(&handle.file, if to_hole { Hole(offset) } else { Data(offset) })?),
+            None => Ok(rustix::fs::seek(
+                &handle.file,
+                if to_hole { Hole(offset) } else { Data(offset) },
+            )?),
         }
     }
 

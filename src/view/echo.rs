@@ -11,7 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use parking_lot::Mutex;
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT,
+};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +94,11 @@ impl Echo {
 }
 
 /// The actor's side: does what comes down `stream`, with the view as its root.
-pub fn perform_echoes(stream: &UnixStream, own_id: Thread, watches: fn() -> HashSet<u64>) -> std::io::Result<()> {
+pub fn perform_echoes(
+    stream: &UnixStream,
+    own_id: Thread,
+    watches: fn() -> HashSet<u64>,
+) -> std::io::Result<()> {
     wire::write(stream, &own_id)?;
     loop {
         match wire::read(stream)? {
@@ -115,13 +121,20 @@ fn perform(act: &Act, path: &Path) -> rustix::io::Result<()> {
     };
     match act {
         Act::Create { folder: true } => rustix::fs::mkdir(path, Mode::empty()),
-        Act::Create { folder: false } => sys::make_node(CWD, path.as_ref(), FileType::RegularFile, Mode::empty()),
+        Act::Create { folder: false } => {
+            sys::make_node(CWD, path.as_ref(), FileType::RegularFile, Mode::empty())
+        }
         Act::Remove { folder: true } => rustix::fs::rmdir(path),
         Act::Remove { folder: false } => rustix::fs::unlink(path),
         Act::MoveFrom(from) => rustix::fs::rename(from, path),
         Act::Write => touch(UTIME_OMIT),
         Act::Touch => touch(UTIME_NOW),
-        Act::Close => rustix::fs::open(path, OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK, Mode::empty()).map(drop),
+        Act::Close => rustix::fs::open(
+            path,
+            OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK,
+            Mode::empty(),
+        )
+        .map(drop),
     }
 }
 
@@ -137,14 +150,28 @@ impl View {
 
     /// Meets the actor at the other end of `stream`, and gives the work of directing it. Paths that
     /// lead to `mount_points` are left alone, since a lookup that fails would detach the mount.
-    pub fn hire_actor(&self, stream: UnixStream, mount_points: Vec<PathBuf>) -> std::io::Result<impl FnOnce(&Self) + use<>> {
+    pub fn hire_actor(
+        &self,
+        stream: UnixStream,
+        mount_points: Vec<PathBuf>,
+    ) -> std::io::Result<impl FnOnce(&Self) + use<>> {
         let (queue, rounds) = sync_channel(BACKLOG);
-        let echo = Echo { actor: wire::read(&stream)?, queue, listening: false.into(), script: Mutex::default() };
+        let echo = Echo {
+            actor: wire::read(&stream)?,
+            queue,
+            listening: false.into(),
+            script: Mutex::default(),
+        };
         self.coherence.as_ref().map(|coherence| coherence.echo.set(echo));
         Ok(move |view: &Self| drop(view.direct(&stream, &rounds, &mount_points)))
     }
 
-    fn direct(&self, actor: &UnixStream, rounds: &Receiver<Vec<Change>>, mount_points: &[PathBuf]) -> std::io::Result<()> {
+    fn direct(
+        &self,
+        actor: &UnixStream,
+        rounds: &Receiver<Vec<Change>>,
+        mount_points: &[PathBuf],
+    ) -> std::io::Result<()> {
         for first in rounds {
             let changes: Vec<_> = first.into_iter().chain(rounds.try_iter().flatten()).collect();
             wire::write(actor, &Errand::ListWatches)?;
@@ -170,15 +197,27 @@ impl View {
     }
 
     /// The errand for a change, and a script that shows its names as they were before it.
-    fn stage(&self, change: &Change, path: impl Fn(&Subject) -> Option<PathBuf>) -> Option<(Errand, Vec<Line>)> {
+    fn stage(
+        &self,
+        change: &Change,
+        path: impl Fn(&Subject) -> Option<PathBuf>,
+    ) -> Option<(Errand, Vec<Line>)> {
         let subject = &change.subject;
-        let line = |subject: &Subject, answer| Line { name: subject.name.clone(), answer, heard: false };
-        let there = |folder, node| Some((if folder { FileType::Directory } else { FileType::RegularFile }, node));
+        let line =
+            |subject: &Subject, answer| Line { name: subject.name.clone(), answer, heard: false };
+        let there = |folder, node| {
+            Some((if folder { FileType::Directory } else { FileType::RegularFile }, node))
+        };
         let (act, script) = match (change.kind, &change.from) {
             (Happened::MovedTo { folder, .. }, Some(from)) => {
-                let followed = change.followed.and_then(|id| Some((id, self.nodes.lock().get(id)?.identity)));
-                let replaced = subject.node.filter(|_| !folder).and_then(|node| there(false, Some(node)));
-                let script = vec![line(from, there(folder, followed.or(from.node))), line(subject, replaced)];
+                let followed =
+                    change.followed.and_then(|id| Some((id, self.nodes.lock().get(id)?.identity)));
+                let replaced =
+                    subject.node.filter(|_| !folder).and_then(|node| there(false, Some(node)));
+                let script = vec![
+                    line(from, there(folder, followed.or(from.node))),
+                    line(subject, replaced),
+                ];
                 (Act::MoveFrom(path(from)?), script)
             }
             (Happened::Created { folder } | Happened::MovedTo { folder, .. }, _) => {
@@ -210,14 +249,17 @@ impl View {
     /// What the script says of a name, if anything. The answer must not be cached.
     pub fn scripted_lookup(&self, parent: NodeId, name: &OsStr) -> Option<Result<Entry>> {
         let mut script = self.echo()?.script.lock();
-        let line = script.iter_mut().find(|line| (line.name.parent, &*line.name.name) == (parent, name))?;
+        let line = script
+            .iter_mut()
+            .find(|line| (line.name.parent, &*line.name.name) == (parent, name))?;
         line.heard = true;
         Some(line.answer.map(|(kind, node)| self.stand_in(kind, node)).ok_or(Errno::NOENT.into()))
     }
 
     /// Agrees to the actor's change, if the kernel has the script's names rather than real ones.
     pub fn pretend(&self) -> Result<()> {
-        let script = self.echo().map(|echo| std::mem::take(&mut *echo.script.lock())).unwrap_or_default();
+        let script =
+            self.echo().map(|echo| std::mem::take(&mut *echo.script.lock())).unwrap_or_default();
         if script.iter().all(|line| line.heard) { Ok(()) } else { Err(Errno::AGAIN.into()) }
     }
 
@@ -226,7 +268,9 @@ impl View {
     pub fn stand_in(&self, kind: FileType, node: Option<(NodeId, Identity)>) -> Entry {
         let mut nodes = self.nodes.lock();
         let old = node.and_then(|(id, identity)| {
-            let is_same = |node: &&mut super::nodes::Node| node.identity == identity && node.dir.is_some() == (kind == FileType::Directory);
+            let is_same = |node: &&mut super::nodes::Node| {
+                node.identity == identity && node.dir.is_some() == (kind == FileType::Directory)
+            };
             let node = nodes.get_mut(id).filter(is_same)?;
             node.lookups += 1;
             Some((id, identity.kind, node.size))

@@ -79,7 +79,7 @@ impl View {
         if !whole.starts_with(&denial.path) {
             return false;
         }
-        if whole != without_dots(&asked) {
+        if whole != crate::resolve::normalise(&asked) {
             denial.via = Some(asked.into());
         }
         if denial.op == Op::Lookup {
@@ -115,16 +115,4 @@ impl View {
             _ => true,
         }
     }
-}
-
-/// `path` with each `..` taken to undo the name before it, as it does where there is no link.
-fn without_dots(path: &Path) -> std::path::PathBuf {
-    let mut plain = std::path::PathBuf::new();
-    for part in path.components() {
-        match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

@@ -36,7 +36,13 @@ pub struct Handles {
 }
 
 impl Handles {
-    pub fn insert(&mut self, node: NodeId, file: File, flags: OFlags, blanked: Option<Vec<u8>>) -> Arc<Handle> {
+    pub fn insert(
+        &mut self,
+        node: NodeId,
+        file: File,
+        flags: OFlags,
+        blanked: Option<Vec<u8>>,
+    ) -> Arc<Handle> {
         self.last += 1;
         let handle = Arc::new(Handle { id: self.last, node, file, flags, blanked });
         self.by_node.entry(node).or_default().push(handle.clone());
@@ -58,7 +64,10 @@ impl Handles {
 
     pub fn get(&self, node: NodeId, id: u64) -> Option<Arc<Handle>> {
         let handles = self.of(node);
-        handles.binary_search_by_key(&id, |handle| handle.id).ok().map(|index| handles[index].clone())
+        handles
+            .binary_search_by_key(&id, |handle| handle.id)
+            .ok()
+            .map(|index| handles[index].clone())
     }
 
     pub fn remove(&mut self, node: NodeId, id: u64) -> Option<Arc<Handle>> {

@@ -46,14 +46,22 @@ impl View {
             added.dedup();
         }
         let first_added = END - added.len() as u64;
-        if !is_passage && from < first_added && !self.list_host(&folder, from, first_added, listing)? {
+        if !is_passage
+            && from < first_added
+            && !self.list_host(&folder, from, first_added, listing)?
+        {
             return Ok(());
         }
-        for (name, next) in added.into_iter().zip(first_added + 1..).filter(|(_, next)| *next > from) {
+        for (name, next) in
+            added.into_iter().zip(first_added + 1..).filter(|(_, next)| *next > from)
+        {
             let place = self.place(&folder, name);
             let is_dot = name == "." || name == "..";
             let stat = self.open_parent(&place).and_then(|dir| Ok(Stat::at(dir, name)?));
-            let Some(stat) = stat.ok().filter(|_| is_dot || place.verdict.level > Level::Hidden) else { continue };
+            let Some(stat) = stat.ok().filter(|_| is_dot || place.verdict.level > Level::Hidden)
+            else {
+                continue;
+            };
             if !listing.has_room(name) {
                 break;
             }
@@ -65,7 +73,13 @@ impl View {
 
     /// Lists the host's folder, calling the position after its last entry `end`. Returns whether
     /// it got that far.
-    fn list_host(&self, folder: &Folder, from: u64, end: u64, listing: &mut impl Listing) -> Result<bool> {
+    fn list_host(
+        &self,
+        folder: &Folder,
+        from: u64,
+        end: u64,
+        listing: &mut impl Listing,
+    ) -> Result<bool> {
         let dir = self.open_folder(folder, OFlags::RDONLY)?;
         Ok(sys::list(dir.as_fd(), from, |listed| {
             if !listing.has_room(listed.name) {

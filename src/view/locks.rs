@@ -101,14 +101,21 @@ impl Range {
             Kind::Unlock => libc::F_UNLCK,
         };
         let len = if self.end >= i64::MAX as u64 { 0 } else { self.end - self.start + 1 };
-        libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: self.start as _, l_len: len as _, l_pid: 0 }
+        libc::flock {
+            l_type: kind as _,
+            l_whence: libc::SEEK_SET as _,
+            l_start: self.start as _,
+            l_len: len as _,
+            l_pid: 0,
+        }
     }
 
     /// A lock that is in the way of this one on `fd`.
     fn obstacle(self, fd: BorrowedFd) -> Result<Option<Self>> {
         let mut lock = self.to_host();
         sys::test_lock(fd, &mut lock)?;
-        let kind = if lock.l_type == libc::F_RDLCK as libc::c_short { Kind::Read } else { Kind::Write };
+        let kind =
+            if lock.l_type == libc::F_RDLCK as libc::c_short { Kind::Read } else { Kind::Write };
         let end = if lock.l_len == 0 { i64::MAX } else { lock.l_start + lock.l_len - 1 };
         let range = Self { kind, start: lock.l_start as u64, end: end as u64 };
         Ok((lock.l_type != libc::F_UNLCK as libc::c_short).then_some(range))
@@ -126,17 +133,22 @@ impl State {
                     .or_else(|_| sys::reopen(fd, handle.flags & OFlags::ACCMODE))
                     .or_else(|_| rustix::io::fcntl_dupfd_cloexec(fd, 0))
             };
-            if !self.files.contains_key(&handle.node) && handle.writes() && view.is_sqlite_index(handle.node) {
+            if !self.files.contains_key(&handle.node)
+                && handle.writes()
+                && view.is_sqlite_index(handle.node)
+            {
                 let host = reopen(handle.file.as_fd())?;
                 sys::set_lock(host.as_fd(), &SQLITE_CLAIM.to_host())?;
-                self.files.entry(handle.node).or_default().claim = Some((host, sys::create_in_memory()?));
+                self.files.entry(handle.node).or_default().claim =
+                    Some((host, sys::create_in_memory()?));
             }
             let claim = self.files.get(&handle.node).and_then(|file| file.claim.as_ref());
             let fd = reopen(claim.map_or(handle.file.as_fd(), |(_, inside)| inside.as_fd()))?;
             let holder = Holder { fd, pid: owner.pid, handle: handle.id };
             self.files.entry(handle.node).or_default().holders.insert(owner.id, holder);
         }
-        let holder = self.files.get_mut(&handle.node).and_then(|file| file.holders.get_mut(&owner.id));
+        let holder =
+            self.files.get_mut(&handle.node).and_then(|file| file.holders.get_mut(&owner.id));
         let holder = holder.ok_or(Errno::NOLCK)?;
         (holder.handle, holder.pid) = (handle.id, holder.pid.max(owner.pid));
         Ok(holder.fd.as_fd())
@@ -145,10 +157,14 @@ impl State {
     fn attempt(&mut self, view: &View, handle: &Handle, lock: Lock) -> Result<()> {
         let operation = match lock {
             Lock::Record(owner, range) if range.kind == Kind::Unlock => {
-                let holder = self.files.get(&handle.node).and_then(|file| file.holders.get(&owner.id));
-                return holder.map_or(Ok(()), |holder| sys::set_lock(holder.fd.as_fd(), &range.to_host()));
+                let holder =
+                    self.files.get(&handle.node).and_then(|file| file.holders.get(&owner.id));
+                return holder
+                    .map_or(Ok(()), |holder| sys::set_lock(holder.fd.as_fd(), &range.to_host()));
             }
-            Lock::Record(owner, range) => return sys::set_lock(self.holder(view, handle, owner)?, &range.to_host()),
+            Lock::Record(owner, range) => {
+                return sys::set_lock(self.holder(view, handle, owner)?, &range.to_host());
+            }
             Lock::Whole(Kind::Read) => FlockOperation::NonBlockingLockShared,
             Lock::Whole(Kind::Write) => FlockOperation::NonBlockingLockExclusive,
             Lock::Whole(Kind::Unlock) => FlockOperation::Unlock,
@@ -185,7 +201,13 @@ impl Locks {
     }
 
     /// A lock that is in the way of `range`, and the process inside that holds it, or else 0.
-    pub fn test(&self, view: &View, handle: &Handle, owner: Owner, range: Range) -> Result<Option<(Range, u32)>> {
+    pub fn test(
+        &self,
+        view: &View,
+        handle: &Handle,
+        owner: Owner,
+        range: Range,
+    ) -> Result<Option<(Range, u32)>> {
         let mut state = self.state.lock();
         let obstacle = match state.holder(view, handle, owner) {
             Err(Errno::AGAIN) => return Ok(Some((SQLITE_CLAIM, 0))),
@@ -193,8 +215,10 @@ impl Locks {
         };
         Ok(obstacle.map(|obstacle| {
             // A lock is in everyone's way but its holder's.
-            let mut holders = state.files.get(&handle.node).into_iter().flat_map(|file| file.holders.values());
-            let holder = holders.find(|holder| range.obstacle(holder.fd.as_fd()) != Ok(Some(obstacle)));
+            let mut holders =
+                state.files.get(&handle.node).into_iter().flat_map(|file| file.holders.values());
+            let holder =
+                holders.find(|holder| range.obstacle(holder.fd.as_fd()) != Ok(Some(obstacle)));
             (obstacle, holder.map_or(0, |holder| holder.pid))
         }))
     }
@@ -243,7 +267,10 @@ impl Locks {
             parking_lot::MutexGuard::unlocked(&mut state, &await_closes);
             let mut decided = Vec::new();
             for request in std::mem::take(&mut state.pending) {
-                match ready.contains(&request.id).then(|| state.attempt(view, &request.handle, request.lock)) {
+                match ready
+                    .contains(&request.id)
+                    .then(|| state.attempt(view, &request.handle, request.lock))
+                {
                     None => state.pending.push(request),
                     Some(Err(Errno::AGAIN)) if request.wait => state.pending.push(request),
                     Some(result) => decided.push((request, result)),
@@ -260,7 +287,9 @@ impl Locks {
 impl View {
     fn is_sqlite_index(&self, id: NodeId) -> bool {
         let nodes = self.nodes.lock();
-        nodes.get(id).is_some_and(|node| node.names.iter().any(|n| n.name.as_bytes().ends_with(b"-shm")))
+        nodes
+            .get(id)
+            .is_some_and(|node| node.names.iter().any(|n| n.name.as_bytes().ends_with(b"-shm")))
     }
 
     /// Whoever gets a lock sees all that its last holder did: to this file, and to any other.

@@ -72,7 +72,8 @@ impl View {
         if place.verdict.level == Level::Hidden && found != Err(Errno::NOENT) {
             return Err(refusal().seen_as(Errno::NOENT));
         }
-        match found.map_err(Fault::from).and_then(|stat| self.admit_for(thread, &place, dir, stat)) {
+        match found.map_err(Fault::from).and_then(|stat| self.admit_for(thread, &place, dir, stat))
+        {
             Err(Fault::Host(Errno::NOENT)) => {}
             found => return found.map(Found::Entry),
         }
@@ -114,7 +115,8 @@ impl View {
         let (fd, cursor) = (open_to_watch(rustix::fs::CWD, "/".as_ref())?, self.policy.root());
         let (stat, store) = (Stat::of(&fd)?, sys::store(fd.as_fd())?);
         let mut nodes = self.nodes.lock();
-        let mut root = Node::new(nodes.identity(&stat), self.policy.verdict(&cursor).level, false, &stat);
+        let mut root =
+            Node::new(nodes.identity(&stat), self.policy.verdict(&cursor).level, false, &stat);
         root.dir = Some(new_dir(cursor, &stat, store));
         nodes.insert(root);
         let watches = self.watch(&nodes, &[Some(fd)], store);
@@ -123,7 +125,13 @@ impl View {
     }
 
     /// Enters the file at `place` in the table, as the node `known` if the caller has just linked that.
-    pub(super) fn admit(&self, place: &Place, dir: BorrowedFd, stat: Stat, known: Option<NodeId>) -> Result<Entry> {
+    pub(super) fn admit(
+        &self,
+        place: &Place,
+        dir: BorrowedFd,
+        stat: Stat,
+        known: Option<NodeId>,
+    ) -> Result<Entry> {
         if stat.is_dir() {
             return self.admit_folder(place, dir);
         }
@@ -139,7 +147,9 @@ impl View {
         let mut nodes = self.nodes.lock();
         let identity = nodes.identity(&stat);
         let fits = |id: &NodeId| {
-            nodes.get(*id).is_some_and(|n| (n.identity, n.level, n.private) == (identity, level, private))
+            nodes
+                .get(*id)
+                .is_some_and(|n| (n.identity, n.level, n.private) == (identity, level, private))
         };
         let named = nodes.child(place.folder.id, place.name).filter(fits);
         let id = named.or(known.filter(fits));
@@ -175,13 +185,17 @@ impl View {
         let fds = [Some(fd), host_side];
         let mut nodes = self.nodes.lock();
         // The watch comes before the attributes, so that no change falls between them.
-        let watches = if level >= Level::Passage { self.watch(&nodes, &fds, store) } else { SmallVec::new() };
+        let watches =
+            if level >= Level::Passage { self.watch(&nodes, &fds, store) } else { SmallVec::new() };
         let stat = Stat::of(fds[0].as_ref().ok_or(STALE)?)?;
         let identity = nodes.identity(&stat);
         // A folder that was removed and made again often has the same number, but never the same watch.
         let same = |id: &NodeId| {
-            let watched_alike = |dir: &Dir| dir.watches.first().is_none_or(|old| watches.first().is_none_or(|new| old == new));
-            nodes.get(*id).is_some_and(|n| n.identity == identity) && nodes.dir(*id).is_some_and(watched_alike)
+            let watched_alike = |dir: &Dir| {
+                dir.watches.first().is_none_or(|old| watches.first().is_none_or(|new| old == new))
+            };
+            nodes.get(*id).is_some_and(|n| n.identity == identity)
+                && nodes.dir(*id).is_some_and(watched_alike)
         };
         let id = nodes.child(place.folder.id, place.name).filter(same).unwrap_or_else(|| {
             let dir = Some(new_dir(place.cursor.clone(), &stat, store));
@@ -196,9 +210,15 @@ impl View {
     }
 
     /// Watches all of `folders`, or gives no watch.
-    fn watch(&self, nodes: &Nodes, folders: &[Option<OwnedFd>], store: Store) -> SmallVec<[Watch; 2]> {
+    fn watch(
+        &self,
+        nodes: &Nodes,
+        folders: &[Option<OwnedFd>],
+        store: Store,
+    ) -> SmallVec<[Watch; 2]> {
         let watcher = self.coherence.as_ref().and_then(|coherence| coherence.watcher.as_ref());
-        let watcher = watcher.filter(|watcher| store.watchable && nodes.watch_count() < watcher.budget);
+        let watcher =
+            watcher.filter(|watcher| store.watchable && nodes.watch_count() < watcher.budget);
         let add = |fd: &OwnedFd| watcher?.add(fd.as_fd()).ok();
         folders.iter().flatten().map(add).collect::<Option<_>>().unwrap_or_default()
     }
@@ -219,7 +239,9 @@ impl View {
         }
         let watcher = self.coherence.as_ref().and_then(|coherence| coherence.watcher.as_ref());
         for watch in std::mem::take(&mut nodes.spent_watches) {
-            watcher.filter(|_| nodes.watchers(watch).is_empty()).inspect(|watcher| watcher.remove(watch));
+            watcher
+                .filter(|_| nodes.watchers(watch).is_empty())
+                .inspect(|watcher| watcher.remove(watch));
         }
     }
 

@@ -4,6 +4,7 @@
 //! in-process file API calls them directly.
 
 mod attributes;
+mod by_path;
 mod change;
 mod coherence;
 mod content;
@@ -25,11 +26,11 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 pub use self::coherence::Coherence;
-pub use self::echo::{Echo, perform_echoes};
+pub use self::echo::perform_echoes;
 pub use self::fault::Fault;
 pub use self::handles::Handle;
 pub use self::lookup::Entry;
-pub use self::nodes::{NodeId, ROOT};
+pub use self::nodes::NodeId;
 use self::nodes::Nodes;
 use crate::hostfs::{self, Stat};
 use crate::policy::{Effect, Policy, Source};
@@ -70,10 +71,12 @@ impl View {
             policy.rules().iter().find(wanted).map(|rule| rule.target.to_path())
         };
         let private = path_of(|rule| rule.effect == Effect::Private);
-        let private = private.map(|shown| tmp.canonicalize().map(|tmp| (shown, tmp))).transpose()?;
+        let private =
+            private.map(|shown| tmp.canonicalize().map(|tmp| (shown, tmp))).transpose()?;
         let home = path_of(|rule| rule.source == Source::WorkingDirectory && rule.effect.grants());
         let device = |path: PathBuf| hostfs::open(&path, hostfs::sys::NAME_ONLY).and_then(Stat::of);
-        let home = home.and_then(|path| device(path).ok()).map_or_else(|| device("/".into()), Ok)?;
+        let home =
+            home.and_then(|path| device(path).ok()).map_or_else(|| device("/".into()), Ok)?;
         let view = Self {
             policy,
             private,
@@ -87,10 +90,5 @@ impl View {
         };
         view.admit_root()?;
         Ok(view)
-    }
-
-    /// The rules that it enforces.
-    pub fn policy(&self) -> &Policy {
-        &self.policy
     }
 }

@@ -87,7 +87,17 @@ pub struct Traits {
 impl Node {
     pub fn new(identity: Identity, level: Level, private: bool, stat: &Stat) -> Self {
         let (names, told, size) = (SmallVec::new(), stat.stamp(), stat.size);
-        Self { identity, level, private, names, lookups: 0, told, size, pages: Pages::None, dir: None }
+        Self {
+            identity,
+            level,
+            private,
+            names,
+            lookups: 0,
+            told,
+            size,
+            pages: Pages::None,
+            dir: None,
+        }
     }
 }
 
@@ -239,7 +249,8 @@ impl Nodes {
     fn collect(&mut self, id: NodeId) {
         let mut pending = SmallVec::<[NodeId; 4]>::from_slice(&[id]);
         while let Some(id) = pending.pop() {
-            let unused = |node: &Node| node.lookups == 0 && node.dir.iter().all(|d| d.children.is_empty());
+            let unused =
+                |node: &Node| node.lookups == 0 && node.dir.iter().all(|d| d.children.is_empty());
             if id == ROOT || !self.get(id).is_some_and(unused) {
                 continue;
             }
@@ -279,7 +290,10 @@ impl Nodes {
     /// Notes that the kernel caches a miss, and gives one that it must now forget.
     pub fn add_miss(&mut self, name: Name) -> Option<Name> {
         self.misses.put(name, ());
-        (self.misses.len() > MAX_MISSES).then(|| self.misses.pop_lru()).flatten().map(|(name, ())| name)
+        (self.misses.len() > MAX_MISSES)
+            .then(|| self.misses.pop_lru())
+            .flatten()
+            .map(|(name, ())| name)
     }
 
     /// Whether the kernel was caching this miss, which the caller will now take back.

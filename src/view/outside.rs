@@ -76,7 +76,10 @@ impl View {
     }
 
     pub(super) fn mark_written(&self, handle: &Handle) {
-        self.put_marks(self.keys(handle.node), Stat::of(&handle.file).ok().map(|stat| stat.stamp()));
+        self.put_marks(
+            self.keys(handle.node),
+            Stat::of(&handle.file).ok().map(|stat| stat.stamp()),
+        );
     }
 
     fn keys(&self, id: NodeId) -> SmallVec<[u64; 2]> {
@@ -106,7 +109,10 @@ impl View {
             news.stale.extend(self.nodes.lock().iter().map(|(id, _)| Stale::Content(id)));
         }
         let nodes = self.nodes.lock();
-        let events: Vec<_> = events.iter().flat_map(|e| nodes.watchers(e.watch).into_iter().map(move |id| (id, e))).collect();
+        let events: Vec<_> = events
+            .iter()
+            .flat_map(|e| nodes.watchers(e.watch).into_iter().map(move |id| (id, e)))
+            .collect();
         drop(nodes);
 
         let mut touches = Touches::default();
@@ -120,16 +126,25 @@ impl View {
             let touch = touches.entry(id).or_default().entry(&event.name).or_default();
             match event.kind {
                 Happened::Written | Happened::ClosedAfterWriting => touch.written = true,
-                Happened::Removed { .. } | Happened::MovedFrom { .. } => (touch.renamed, touch.gone) = (true, true),
-                Happened::Created { .. } | Happened::MovedTo { .. } => (touch.renamed, touch.gone) = (true, false),
+                Happened::Removed { .. } | Happened::MovedFrom { .. } => {
+                    (touch.renamed, touch.gone) = (true, true)
+                }
+                Happened::Created { .. } | Happened::MovedTo { .. } => {
+                    (touch.renamed, touch.gone) = (true, false)
+                }
                 _ => {}
             }
             match event.kind {
-                Happened::MovedFrom { pair, .. } => drop(sources.insert(pair, Name::new(id, &event.name))),
+                Happened::MovedFrom { pair, .. } => {
+                    drop(sources.insert(pair, Name::new(id, &event.name)))
+                }
                 Happened::MovedTo { pair, folder: true } => {
-                    let moved = sources.get(&pair).and_then(|from| Some((from, self.follow(from, id, &event.name)?)));
+                    let moved = sources
+                        .get(&pair)
+                        .and_then(|from| Some((from, self.follow(from, id, &event.name)?)));
                     if let Some((from, node)) = moved {
-                        news.stale.extend([from.clone(), Name::new(id, &event.name)].map(Stale::Name));
+                        news.stale
+                            .extend([from.clone(), Name::new(id, &event.name)].map(Stale::Name));
                         followed.insert(pair, node);
                     }
                 }
@@ -168,8 +183,13 @@ impl View {
         let place = self.place(&folder, name);
         let stat = Stat::at(self.open_parent(&place).ok()?, name).ok()?;
         let mut nodes = self.nodes.lock();
-        let alike = moved.level == place.verdict.level && moved.traits.cursor.same_subtree(&place.cursor);
-        if !alike || moved.level != Level::Writable || nodes.identity(&stat) != moved.identity || nodes.child(parent, name).is_some() {
+        let alike =
+            moved.level == place.verdict.level && moved.traits.cursor.same_subtree(&place.cursor);
+        if !alike
+            || moved.level != Level::Writable
+            || nodes.identity(&stat) != moved.identity
+            || nodes.child(parent, name).is_some()
+        {
             return None;
         }
         nodes.unname(from.parent, &from.name);
@@ -177,22 +197,32 @@ impl View {
         Some(id)
     }
 
-    fn apply_to_names(&self, id: NodeId, names: &mut HashMap<&OsStr, Touch>, own: &Marked, news: &mut News) {
+    fn apply_to_names(
+        &self,
+        id: NodeId,
+        names: &mut HashMap<&OsStr, Touch>,
+        own: &Marked,
+        news: &mut News,
+    ) {
         let folder = self.folder(id).ok();
         let dir = folder.as_ref().and_then(|folder| self.open_folder(folder, sys::NAME_ONLY).ok());
-        let mut listing = None;
+        let (mut listing, mut from_outside) = (None, false);
         for (name, touch) in names {
             let before = news.stale.len();
-            let shown = self.apply_to_name(id, folder.as_ref().zip(dir.as_ref()), name, touch, own, news);
+            let shown =
+                self.apply_to_name(id, folder.as_ref().zip(dir.as_ref()), name, touch, own, news);
             if touch.renamed {
                 listing = listing.max(Some(shown));
             }
             if touch.subject.is_some() || !own.contains_key(&key(id, name)) {
-                let again = news.stale[before..].iter().chain(touch.renamed.then_some(&Stale::Content(id)).filter(|_| shown));
-                news.repeat.extend(again.cloned().collect::<Vec<_>>());
+                from_outside = true;
+                news.repeat.extend_from_slice(&news.stale[before..]);
             }
         }
-        news.stale.extend(listing.map(|shown| if shown { Stale::Content(id) } else { Stale::Attributes(id) }));
+        let listing =
+            listing.map(|shown| if shown { Stale::Content(id) } else { Stale::Attributes(id) });
+        news.repeat.extend(listing.clone().filter(|_| from_outside));
+        news.stale.extend(listing);
     }
 
     /// Returns whether the name shows in listings. With no `folder`, that has moved or is gone.
@@ -209,18 +239,23 @@ impl View {
         let place = folder.map(|(folder, dir)| (self.place(folder, name), dir));
         let level = place.as_ref().map(|(place, _)| place.verdict.level);
         let child = self.nodes.lock().child(parent, name);
-        let stat = place.filter(|_| level > Some(Level::Hidden) && (child.is_some() || !touch.gone)).and_then(|(place, dir)| {
-            let host_side = place.shows_through().then(|| self.open_parent(&place).ok()).flatten();
-            Stat::at(host_side.as_ref().unwrap_or(dir), name).ok()
-        });
-        let is_open = child.is_some_and(|id| self.handles.lock().of(id).iter().any(|handle| handle.writes()));
+        let stat = place
+            .filter(|_| level > Some(Level::Hidden) && (child.is_some() || !touch.gone))
+            .and_then(|(place, dir)| {
+                let host_side =
+                    place.shows_through().then(|| self.open_parent(&place).ok()).flatten();
+                Stat::at(host_side.as_ref().unwrap_or(dir), name).ok()
+            });
+        let is_open =
+            child.is_some_and(|id| self.handles.lock().of(id).iter().any(|handle| handle.writes()));
 
         let mut nodes = self.nodes.lock();
         let identity = stat.map(|stat| nodes.identity(&stat));
         let stamp = stat.map(|stat| stat.stamp());
         let mark = own.get(&key(parent, name));
         let folder_ino = nodes.get(parent).map_or(0, |node| node.identity.ino);
-        let mut subject = Subject { name: table_name.clone(), node: None, inos: [parent, folder_ino, 0, 0] };
+        let mut subject =
+            Subject { name: table_name.clone(), node: None, inos: [parent, folder_ino, 0, 0] };
         let mut as_left = child.is_none() && stat.is_none();
         if nodes.take_miss(&table_name) {
             news.stale.push(Stale::Name(table_name.clone()));
@@ -235,7 +270,8 @@ impl View {
             } else if Some(node.told) != stamp {
                 news.stale.push(Stale::Attributes(id));
             }
-            as_left = same && (!touch.written || is_open || stamp == Some(node.told) || mark == Some(&stamp));
+            as_left = same
+                && (!touch.written || is_open || stamp == Some(node.told) || mark == Some(&stamp));
             if !same {
                 subject.node = Some((id, node.identity));
                 news.stale.push(Stale::Name(table_name));
@@ -258,8 +294,11 @@ impl View {
             if !linked || self.open_node(handle.node, sys::NAME_ONLY).is_ok() {
                 continue;
             }
-            let level = self.explain_open(&handle).map_or(Level::Hidden, |(_, verdict)| verdict.level);
-            if let Some(node) = self.nodes.lock().get_mut(handle.node).filter(|node| level < node.level) {
+            let level =
+                self.explain_open(&handle).map_or(Level::Hidden, |(_, verdict)| verdict.level);
+            if let Some(node) =
+                self.nodes.lock().get_mut(handle.node).filter(|node| level < node.level)
+            {
                 node.level = level;
                 news.stale.push(Stale::Content(handle.node));
             }
@@ -268,11 +307,17 @@ impl View {
 }
 
 /// The events that came from outside, in order, with both halves of a move as one.
-fn changes(events: &[(NodeId, &Event)], touches: &mut Touches, followed: &HashMap<u32, NodeId>) -> Vec<Change> {
+fn changes(
+    events: &[(NodeId, &Event)],
+    touches: &mut Touches,
+    followed: &HashMap<u32, NodeId>,
+) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut moving = HashMap::default();
     for (id, event) in events {
-        let Some(touch) = touches.get_mut(id).and_then(|names| names.get_mut(&*event.name)) else { continue };
+        let Some(touch) = touches.get_mut(id).and_then(|names| names.get_mut(&*event.name)) else {
+            continue;
+        };
         let Some(subject) = touch.subject.clone() else { continue };
         if touch.last.replace(event.kind) == Some(event.kind) {
             continue;
@@ -283,7 +328,8 @@ fn changes(events: &[(NodeId, &Event)], touches: &mut Touches, followed: &HashMa
             Happened::MovedTo { pair, .. } => {
                 if let Some(index) = moving.remove(&pair) {
                     let from: &mut Change = &mut changes[index];
-                    (change.from, change.followed) = (Some(from.subject.clone()), followed.get(&pair).copied());
+                    (change.from, change.followed) =
+                        (Some(from.subject.clone()), followed.get(&pair).copied());
                     *from = change;
                     continue;
                 }

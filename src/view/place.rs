@@ -111,11 +111,18 @@ impl View {
     /// The path in the view of a path on the host.
     pub(super) fn shown_path(&self, path: PathBuf) -> PathBuf {
         let moved = self.private.as_ref();
-        moved.and_then(|(shown, host)| Some(shown.join(path.strip_prefix(host).ok()?))).unwrap_or(path)
+        moved
+            .and_then(|(shown, host)| Some(shown.join(path.strip_prefix(host).ok()?)))
+            .unwrap_or(path)
     }
 
     /// Opens a path that must still lead to the file with this identity.
-    fn open_expecting(&self, path: &Path, identity: Identity, flags: OFlags) -> Result<(OwnedFd, Stat)> {
+    fn open_expecting(
+        &self,
+        path: &Path,
+        identity: Identity,
+        flags: OFlags,
+    ) -> Result<(OwnedFd, Stat)> {
         let fd = hostfs::open(path, flags).map_err(|errno| match errno {
             Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR | Errno::NXIO => Errno::STALE,
             other => other,
@@ -150,7 +157,8 @@ impl View {
             drop(nodes);
             return open(path, flags);
         }
-        let names: SmallVec<[_; 2]> = node.names.iter().map(|n| (n.clone(), nodes.path(n))).collect();
+        let names: SmallVec<[_; 2]> =
+            node.names.iter().map(|n| (n.clone(), nodes.path(n))).collect();
         drop(nodes);
         let mut first = Ok(names[0].1.clone());
         for (name, path) in names {
@@ -167,7 +175,9 @@ impl View {
         let handle = self.handles.lock().any_of(id);
         match handle {
             Some(handle) => Ok((Reached::ByHandle(handle.clone()), Stat::of(&handle.file)?)),
-            None => self.open_node(id, sys::NAME_ONLY).map(|(fd, stat)| (Reached::ByName(fd), stat)),
+            None => {
+                self.open_node(id, sys::NAME_ONLY).map(|(fd, stat)| (Reached::ByName(fd), stat))
+            }
         }
     }
 
@@ -210,6 +220,10 @@ impl View {
 
     /// As [`require`](Self::require) for reading, but a passage will do.
     pub(super) fn require_way(&self, id: NodeId, op: Op) -> Result<()> {
-        if self.level(id)? == Level::Passage { Ok(()) } else { self.require(id, op, Access::Read).map(drop) }
+        if self.level(id)? == Level::Passage {
+            Ok(())
+        } else {
+            self.require(id, op, Access::Read).map(drop)
+        }
     }
 }

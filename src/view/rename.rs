@@ -26,7 +26,12 @@ struct End<'a> {
 }
 
 impl View {
-    pub fn rename(&self, from: (NodeId, &OsStr), to: (NodeId, &OsStr), flags: RenameFlags) -> Result<()> {
+    pub fn rename(
+        &self,
+        from: (NodeId, &OsStr),
+        to: (NodeId, &OsStr),
+        flags: RenameFlags,
+    ) -> Result<()> {
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
             return Err(Errno::INVAL.into());
@@ -56,9 +61,17 @@ impl View {
         }
         match (from.place.verdict.level, to.place.verdict.level) {
             (Level::Guarded(_), _) | (_, Level::Guarded(_)) if exchange => Err(Errno::INVAL.into()),
-            (_, Level::Guarded(kind)) if !stat.is_dir() => self.install(&from, &to, kind, &stat, flags),
+            (_, Level::Guarded(kind)) if !stat.is_dir() => {
+                self.install(&from, &to, kind, &stat, flags)
+            }
             _ => {
-                rustix::fs::renameat_with(&from.dir, from.place.name, &to.dir, to.place.name, flags)?;
+                rustix::fs::renameat_with(
+                    &from.dir,
+                    from.place.name,
+                    &to.dir,
+                    to.place.name,
+                    flags,
+                )?;
                 let mut nodes = self.nodes.lock();
                 let moved = nodes.unname(from.place.folder.id, from.place.name);
                 let displaced = nodes.unname(to.place.folder.id, to.place.name);
@@ -74,7 +87,9 @@ impl View {
         let stat = Stat::at(&from.dir, from.place.name)?;
         let mut nodes = self.nodes.lock();
         let meant = nodes.child(from.place.folder.id, from.place.name);
-        if meant.and_then(|id| nodes.get(id)).map(|node| node.identity) != Some(nodes.identity(&stat)) {
+        if meant.and_then(|id| nodes.get(id)).map(|node| node.identity)
+            != Some(nodes.identity(&stat))
+        {
             return Err(STALE);
         }
         drop(nodes);
@@ -96,7 +111,14 @@ impl View {
 
     /// Moves a file onto a guarded name by putting a checked copy there: the original may still be
     /// open for writing, or have other links.
-    fn install(&self, from: &End, to: &End, kind: GitFile, stat: &Stat, flags: RenameFlags) -> Result<()> {
+    fn install(
+        &self,
+        from: &End,
+        to: &End,
+        kind: GitFile,
+        stat: &Stat,
+        flags: RenameFlags,
+    ) -> Result<()> {
         let _guarding = self.guarding.lock();
         let new = read_whole(dir_file(from.dir.as_fd(), from.place.name)?)?;
         let old = match dir_file(to.dir.as_fd(), to.place.name) {
@@ -115,7 +137,10 @@ impl View {
             rustix::fs::fchmod(&file, Mode::from_bits_retain((stat.mode & 0o777) as _))?;
             Ok(rustix::fs::renameat_with(&to.dir, &copy, &to.dir, to.place.name, flags)?)
         };
-        fill_and_move().inspect_err(|_| drop(rustix::fs::unlinkat(&to.dir, &copy, AtFlags::empty())))?;
+        if let Err(fault) = fill_and_move() {
+            let _ = rustix::fs::unlinkat(&to.dir, &copy, AtFlags::empty());
+            return Err(fault);
+        }
         rustix::fs::unlinkat(&from.dir, from.place.name, AtFlags::empty())?;
 
         // The kernel will take the original's node to be at the new name, until it finds that stale.

@@ -73,7 +73,9 @@ fn signature(number: c_long) -> Option<(Paths, Intent)> {
         SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_readlinkat => (AT, Look),
         SYS_chdir | SYS_statfs | SYS_getxattr | SYS_lgetxattr => (PLAIN, Look),
         SYS_inotify_add_watch => (&[(None, 1)], Look),
-        SYS_mkdirat | SYS_mknodat | SYS_unlinkat | SYS_fchmodat | SYS_fchownat | SYS_utimensat => (AT, Change),
+        SYS_mkdirat | SYS_mknodat | SYS_unlinkat | SYS_fchmodat | SYS_fchownat | SYS_utimensat => {
+            (AT, Change)
+        }
         SYS_truncate | SYS_setxattr | SYS_lsetxattr => (PLAIN, Change),
         SYS_renameat | SYS_renameat2 | SYS_linkat => (&[(Some(0), 1), (Some(2), 3)], Change),
         SYS_symlinkat => (&[(Some(1), 2)], Change),
@@ -141,7 +143,8 @@ impl Caller {
 
     /// Reads its memory, up to the first page that is not mapped.
     fn read<'b>(&self, base: usize, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
-        let (pid, remote) = (Pid::from_raw(self.tid as i32), RemoteIoVec { base, len: buffer.len() });
+        let (pid, remote) =
+            (Pid::from_raw(self.tid as i32), RemoteIoVec { base, len: buffer.len() });
         let len = process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[remote]).ok()?;
         Some(&buffer[..len])
     }
@@ -175,7 +178,9 @@ pub fn watched_inodes() -> HashSet<u64> {
             continue;
         }
         for fd in list(&process.join("fd")) {
-            if fs::read_link(fd.path()).is_ok_and(|target| target == Path::new("anon_inode:inotify")) {
+            if fs::read_link(fd.path())
+                .is_ok_and(|target| target == Path::new("anon_inode:inotify"))
+            {
                 let info = fs::read_to_string(process.join("fdinfo").join(fd.file_name()));
                 let watches = info.iter().flat_map(|info| info.split(' '));
                 let numbers = watches.filter_map(|word| word.strip_prefix("ino:"));

@@ -53,8 +53,10 @@ impl Init<'_> {
         }
         for (path, content) in self.files {
             let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY;
-            let file = rustix::fs::open(path.as_c_str(), flags, Mode::RUSR).map(std::fs::File::from);
-            std::io::Write::write_all(&mut file.step("create a file")?, content).step("write a file")?;
+            let file =
+                rustix::fs::open(path.as_c_str(), flags, Mode::RUSR).map(std::fs::File::from);
+            std::io::Write::write_all(&mut file.step("create a file")?, content)
+                .step("write a file")?;
         }
         if let Some(port) = self.port {
             let listener = listen(port).step("listen on the sandbox's loopback")?;
@@ -119,7 +121,8 @@ impl Init<'_> {
         // group, and has reached the command too.
         let mut sent_to_group = [0u32; 64];
         loop {
-            let mut fds = [self.lifeline, heard.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let mut fds =
+                [self.lifeline, heard.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             poll(&mut fds, PollTimeout::NONE).step("wait for the command")?;
             let told = fds[0].any() == Some(true);
             while let Ok(Some(signal)) = heard.read_signal() {
@@ -129,7 +132,9 @@ impl Init<'_> {
             while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
                 match (pid.as_raw_pid() == command.as_raw(), status.stopped()) {
                     (true, false) => return Ok(Some(status.as_raw())),
-                    (true, true) => socket::report(self.lifeline, Tag::Status, status.as_raw(), &[])?,
+                    (true, true) => {
+                        socket::report(self.lifeline, Tag::Status, status.as_raw(), &[])?
+                    }
                     (false, _) => {}
                 }
             }

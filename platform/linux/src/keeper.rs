@@ -48,7 +48,9 @@ impl Keeper {
         // SAFETY: the process has one thread, so its copy can do anything it could.
         let ForkResult::Parent { child } = unsafe { nix::unistd::fork() }.step("fork")? else {
             drop((reports, stream));
-            if let Err(error) = keep(layout, server, &keepers_reports, move || errands(keepers_stream)) {
+            if let Err(error) =
+                keep(layout, server, &keepers_reports, move || errands(keepers_stream))
+            {
                 socket::report_failure(&keepers_reports, &error);
             }
             process::exit(0)
@@ -106,9 +108,16 @@ fn map_ids(pid: Pid) -> std::io::Result<()> {
 }
 
 /// Builds the view, and ends it when the server is gone.
-fn keep(layout: &Layout, server: Pid, reports: &OwnedFd, errands: impl FnOnce() + Send + 'static) -> Result<()> {
+fn keep(
+    layout: &Layout,
+    server: Pid,
+    reports: &OwnedFd,
+    errands: impl FnOnce() + Send + 'static,
+) -> Result<()> {
     // The server's standard input is its first caller, who must see it hang up when it dies.
-    File::open("/dev/null").and_then(|null| Ok(nix::unistd::dup2_stdin(null)?)).step("open /dev/null")?;
+    File::open("/dev/null")
+        .and_then(|null| Ok(nix::unistd::dup2_stdin(null)?))
+        .step("open /dev/null")?;
     // Not the server's name: whoever kills that by name must leave this process to clean up.
     nix::sys::prctl::set_name(c"view-keeper").step("name the keeper")?;
     unshare(CloneFlags::CLONE_NEWUSER).step("create a user namespace")?;

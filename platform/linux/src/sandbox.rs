@@ -97,7 +97,8 @@ impl Sandbox {
         spec.command.first().ok_or(Errno::EINVAL).step("run an empty command")?;
         let mut streams = Streams::examine(spec.stdio)?;
         let (argv, envp) = (c_strings(spec.command)?, c_strings(spec.env)?);
-        let files = spec.files.iter().map(|(path, bytes)| Ok((c_string(path.as_ref())?, &bytes[..])));
+        let files =
+            spec.files.iter().map(|(path, bytes)| Ok((c_string(path.as_ref())?, &bytes[..])));
         let (files, cwd) = (files.collect::<Result<Vec<_>>>()?, c_string(spec.cwd.as_ref())?);
         let (lifeline, inits_end) = socket::pair()?;
         // `execvp` copies the arguments to its stack for a script without `#!`.
@@ -139,7 +140,8 @@ impl Sandbox {
     /// Waits for the next event, or for `other` to be readable.
     pub fn next(&mut self, other: BorrowedFd) -> Result<Event> {
         loop {
-            let mut fds = [self.lifeline.as_fd(), other].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let mut fds =
+                [self.lifeline.as_fd(), other].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             match poll(&mut fds, PollTimeout::NONE) {
                 Err(Errno::EINTR) => continue,
                 polled => polled.step("wait for the command")?,
@@ -192,7 +194,11 @@ impl Drop for Sandbox {
 
 /// Enters the view's namespaces with the command's streams in place, and gives a mount of the
 /// terminal. It allocates nothing.
-fn join(Namespaces([user, mount]): &Namespaces, streams: &Streams, init: &Init) -> Result<Option<OwnedFd>> {
+fn join(
+    Namespaces([user, mount]): &Namespaces,
+    streams: &Streams,
+    init: &Init,
+) -> Result<Option<OwnedFd>> {
     setns(user, CloneFlags::CLONE_NEWUSER).step("join the view's user namespace")?;
     if streams.need_mounts() {
         // The host's mounts can be copied only from a namespace that is ours.
@@ -201,7 +207,8 @@ fn join(Namespaces([user, mount]): &Namespaces, streams: &Streams, init: &Init) 
     let installers: [fn(&OwnedFd) -> nix::Result<()>; 3] =
         [|fd| dup2_stdin(fd), |fd| dup2_stdout(fd), |fd| dup2_stderr(fd)];
     for (number, install) in installers.into_iter().enumerate() {
-        let reopened = streams.reopen(number).step("protect a redirected file (pipe it in instead)")?;
+        let reopened =
+            streams.reopen(number).step("protect a redirected file (pipe it in instead)")?;
         if let Some(fd) = &reopened {
             socket::report(init.lifeline, Tag::Reopened, number as i32, &[fd.as_fd()])?;
         }

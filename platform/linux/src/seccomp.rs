@@ -17,13 +17,41 @@ struct Abi {
 
 #[cfg(target_arch = "x86_64")]
 const ABIS: [Abi; 2] = [
-    Abi { arch: 0xc000_003e, mask: !0x4000_0000, ioctl: &[16, 514], socket: 41, socketcall: None, keyring: [248, 249, 250] },
-    Abi { arch: 0x4000_0003, mask: !0, ioctl: &[54], socket: 359, socketcall: Some(102), keyring: [286, 287, 288] },
+    Abi {
+        arch: 0xc000_003e,
+        mask: !0x4000_0000,
+        ioctl: &[16, 514],
+        socket: 41,
+        socketcall: None,
+        keyring: [248, 249, 250],
+    },
+    Abi {
+        arch: 0x4000_0003,
+        mask: !0,
+        ioctl: &[54],
+        socket: 359,
+        socketcall: Some(102),
+        keyring: [286, 287, 288],
+    },
 ];
 #[cfg(target_arch = "aarch64")]
 const ABIS: [Abi; 2] = [
-    Abi { arch: 0xc000_00b7, mask: !0, ioctl: &[29], socket: 198, socketcall: None, keyring: [217, 218, 219] },
-    Abi { arch: 0x4000_0028, mask: !0, ioctl: &[54], socket: 281, socketcall: None, keyring: [309, 310, 311] },
+    Abi {
+        arch: 0xc000_00b7,
+        mask: !0,
+        ioctl: &[29],
+        socket: 198,
+        socketcall: None,
+        keyring: [217, 218, 219],
+    },
+    Abi {
+        arch: 0x4000_0028,
+        mask: !0,
+        ioctl: &[54],
+        socket: 281,
+        socketcall: None,
+        keyring: [309, 310, 311],
+    },
 ];
 
 /// The same on every ABI. A ring makes sockets without a system call that a filter could see.

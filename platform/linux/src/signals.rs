@@ -10,7 +10,10 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, si
 
 pub(crate) const FORWARDED: [Signal; 12] = {
     use Signal::*;
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT]
+    [
+        SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN,
+        SIGTTOU, SIGCONT,
+    ]
 };
 
 static LIFELINE: AtomicI32 = AtomicI32::new(-1);
@@ -63,8 +66,11 @@ impl Drop for Forwarding {
 }
 
 /// Waits for a child that is in no sandbox, passing on the signals that are sent to this process.
-pub fn wait_forwarding(child: &mut std::process::Child) -> std::io::Result<std::process::ExitStatus> {
-    let mut heard = SigSet::from_iter(FORWARDED.into_iter().take_while(|signal| *signal != Signal::SIGTSTP));
+pub fn wait_forwarding(
+    child: &mut std::process::Child,
+) -> std::io::Result<std::process::ExitStatus> {
+    let mut heard =
+        SigSet::from_iter(FORWARDED.into_iter().take_while(|signal| *signal != Signal::SIGTSTP));
     heard.add(Signal::SIGCHLD);
     let before = heard.thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK)?;
     let heard = nix::sys::signalfd::SignalFd::new(&heard)?;
@@ -77,7 +83,8 @@ pub fn wait_forwarding(child: &mut std::process::Child) -> std::io::Result<std::
         }
         // The terminal's signals go to the whole process group.
         let sent = heard.read_signal()?.filter(|signal| signal.ssi_code <= libc::SI_USER);
-        if let Some(signal) = sent.and_then(|signal| Signal::try_from(signal.ssi_signo as i32).ok()) {
+        if let Some(signal) = sent.and_then(|signal| Signal::try_from(signal.ssi_signo as i32).ok())
+        {
             nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal)?;
         }
     }

@@ -94,7 +94,9 @@ pub(crate) fn next_report(socket: impl AsFd) -> Result<Option<Report>> {
         }
         received => received.step("receive a report")?,
     };
-    let Some((&[tag, a, b, c, d], text)) = bytes[..len].split_first_chunk() else { return Ok(None) };
+    let Some((&[tag, a, b, c, d], text)) = bytes[..len].split_first_chunk() else {
+        return Ok(None);
+    };
     let number = i32::from_ne_bytes([a, b, c, d]);
     match TAGS.get(usize::from(tag)) {
         Some(Tag::Failed) | None => {

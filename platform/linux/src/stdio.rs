@@ -35,7 +35,8 @@ fn same_file(a: &Stat, b: &Stat) -> bool {
 }
 
 fn path_of(fd: BorrowedFd) -> Result<CString> {
-    rustix::fs::readlink(format!("/proc/self/fd/{}", fd.as_raw_fd()), []).step("name a standard stream")
+    rustix::fs::readlink(format!("/proc/self/fd/{}", fd.as_raw_fd()), [])
+        .step("name a standard stream")
 }
 
 impl Streams {
@@ -52,7 +53,9 @@ impl Streams {
                 (FileType::Directory, _) => {
                     return Err(Errno::EISDIR).step("pass a folder as a standard stream");
                 }
-                (FileType::CharacterDevice, _) if streams.terminal.is_none() && fd.is_terminal() => {
+                (FileType::CharacterDevice, _)
+                    if streams.terminal.is_none() && fd.is_terminal() =>
+                {
                     streams.terminal = Some(path_of(fd)?);
                 }
                 (FileType::RegularFile, _) if stat.st_nlink == 0 => {}
@@ -62,10 +65,13 @@ impl Streams {
                 (FileType::RegularFile, OFlags::WRONLY) if stat.st_size > 0 => {
                     // One pipe for both streams of `>>log 2>&1` keeps their order.
                     let shared = relayed.filter(|(other, _)| same_file(other, &stat));
-                    replacement = Some(match shared.and_then(|(_, n)| streams.replaced[n].as_ref()) {
-                        Some(pipe) => copy(pipe.as_fd())?,
-                        None => streams.relay(copy(fd)?.into()).step("relay a standard stream")?,
-                    });
+                    replacement =
+                        Some(match shared.and_then(|(_, n)| streams.replaced[n].as_ref()) {
+                            Some(pipe) => copy(pipe.as_fd())?,
+                            None => {
+                                streams.relay(copy(fd)?.into()).step("relay a standard stream")?
+                            }
+                        });
                     relayed = Some((stat, number));
                 }
                 _ => {}
@@ -80,7 +86,8 @@ impl Streams {
 
     fn relay(&mut self, mut file: File) -> std::io::Result<OwnedFd> {
         let (mut from, to) = std::io::pipe()?;
-        let relay = std::thread::Builder::new().spawn(move || std::io::copy(&mut from, &mut file))?;
+        let relay =
+            std::thread::Builder::new().spawn(move || std::io::copy(&mut from, &mut file))?;
         self.relays.push(relay);
         Ok(to.into())
     }
@@ -97,7 +104,8 @@ impl Streams {
         if !same_file(&fstat(given)?, &fstat(&mount)?) {
             return Err(Errno::ESTALE.into());
         }
-        let fds = rustix::fs::open(c"/proc/self/fd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let fds =
+            rustix::fs::open(c"/proc/self/fd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let name = rustix::path::DecInt::from_fd(&mount);
         let file = rustix::fs::openat(fds, name, OFlags::CLOEXEC, Mode::empty())?;
         copy_position(given, &file)?;

@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 
-use fuser::{FileAttr, Generation, INodeNo, LockType, ReplyDirectory, ReplyDirectoryPlus, SetAttr, TimeOrNow};
+use fuser::{
+    FileAttr, Generation, INodeNo, LockType, ReplyDirectory, ReplyDirectoryPlus, SetAttr, TimeOrNow,
+};
 use rustix::fs::{FileType, OFlags, Timespec};
 
 use crate::hostfs::{Listed, Stat};
@@ -37,7 +39,8 @@ pub fn our_kind(kind: fuser::FileType) -> FileType {
 
 pub fn errno(errno: rustix::io::Errno) -> fuser::Errno {
     // The kernel would take ENOSYS to mean that the view never supports the operation.
-    let errno = if errno == rustix::io::Errno::NOSYS { rustix::io::Errno::OPNOTSUPP } else { errno };
+    let errno =
+        if errno == rustix::io::Errno::NOSYS { rustix::io::Errno::OPNOTSUPP } else { errno };
     fuser::Errno::from_i32(errno.raw_os_error())
 }
 
@@ -62,12 +65,25 @@ pub fn changes(set: &SetAttr) -> Changes {
         TimeOrNow::Now => Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW },
         TimeOrNow::SpecificTime(time) => {
             let since = time.duration_since(SystemTime::UNIX_EPOCH);
-            let nanos = since.map_or_else(|before| -(before.duration().as_nanos() as i128), |d| d.as_nanos() as i128);
-            Timespec { tv_sec: nanos.div_euclid(1_000_000_000) as _, tv_nsec: nanos.rem_euclid(1_000_000_000) as _ }
+            let nanos = since.map_or_else(
+                |before| -(before.duration().as_nanos() as i128),
+                |d| d.as_nanos() as i128,
+            );
+            Timespec {
+                tv_sec: nanos.div_euclid(1_000_000_000) as _,
+                tv_nsec: nanos.rem_euclid(1_000_000_000) as _,
+            }
         }
     };
     let mode = set.mode.map(|mode| mode.bits().into());
-    Changes { mode, uid: set.uid, gid: set.gid, size: set.size, atime: set.atime.map(time), mtime: set.mtime.map(time) }
+    Changes {
+        mode,
+        uid: set.uid,
+        gid: set.gid,
+        size: set.size,
+        atime: set.atime.map(time),
+        mtime: set.mtime.map(time),
+    }
 }
 
 pub fn attr(stat: &Stat) -> FileAttr {
@@ -132,7 +148,13 @@ impl Listing for ReplyDirectory {
     }
 
     fn add(&mut self, listed: Listed, _: Option<Entry>) {
-        let _full = ReplyDirectory::add(self, INodeNo(listed.ino), listed.next, their_kind(listed.kind), listed.name);
+        let _full = ReplyDirectory::add(
+            self,
+            INodeNo(listed.ino),
+            listed.next,
+            their_kind(listed.kind),
+            listed.name,
+        );
     }
 }
 
@@ -152,12 +174,24 @@ impl Listing for ListingPlus<'_> {
         let _full = match entry {
             Some(entry) if entry.id == listed.ino => {
                 let (attr_ttl, name_ttl, attr) = view.entry_parts(&entry);
-                reply.add_with_ttls(listed.next, listed.name, &attr_ttl, &name_ttl, &attr, GENERATION)
+                reply.add_with_ttls(
+                    listed.next,
+                    listed.name,
+                    &attr_ttl,
+                    &name_ttl,
+                    &attr,
+                    GENERATION,
+                )
             }
             // With its id for an inode number, the listing would disagree with `stat`.
             _ => {
                 view.forget(entry.map(|entry| (entry.id, 1)));
-                reply.add_without_attr(INodeNo(listed.ino), listed.next, their_kind(listed.kind), listed.name)
+                reply.add_without_attr(
+                    INodeNo(listed.ino),
+                    listed.next,
+                    their_kind(listed.kind),
+                    listed.name,
+                )
             }
         };
     }

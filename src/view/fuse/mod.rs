@@ -45,7 +45,12 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()>
 impl Served {
     /// Serves `view` on a mounted `device`, on new threads. Nothing on the way to `mount_points`
     /// is ever dropped from the kernel's cache, which would detach them.
-    pub fn start(view: View, device: OwnedFd, mount_points: Vec<PathBuf>, witness: Witness) -> io::Result<Arc<Self>> {
+    pub fn start(
+        view: View,
+        device: OwnedFd,
+        mount_points: Vec<PathBuf>,
+        witness: Witness,
+    ) -> io::Result<Arc<Self>> {
         let served = Arc::new(Self {
             view: Arc::new(view),
             witness,
@@ -57,7 +62,8 @@ impl Served {
         let mut config = fuser::Config::default();
         config.n_threads = Some((std::thread::available_parallelism()?.get() + 2).min(12));
         // The kernel lets only this user in. Root's commands may change their user.
-        let session = Session::from_fd(handlers::Handlers(served.clone()), device, SessionACL::All, config)?;
+        let session =
+            Session::from_fd(handlers::Handlers(served.clone()), device, SessionACL::All, config)?;
         let kernel = Caches {
             notifier: session.notifier(),
             offered: InitFlags::from_bits_retain(served.offered.load(Ordering::Relaxed)),
@@ -91,7 +97,9 @@ struct Caches {
 impl Kernel for Caches {
     fn invalidate(&self, stale: &Stale) {
         let _ = match stale {
-            Stale::Name(name) if self.can_expire() => self.notifier.expire_entry(INodeNo(name.parent), &name.name),
+            Stale::Name(name) if self.can_expire() => {
+                self.notifier.expire_entry(INodeNo(name.parent), &name.name)
+            }
             Stale::Name(name) => return self.evict(name),
             Stale::Attributes(id) => self.notifier.inval_inode(INodeNo(*id), -1, 0),
             Stale::Content(id) => self.notifier.inval_inode(INodeNo(*id), 0, 0),

@@ -103,7 +103,9 @@ impl Pacer {
                 self.call.wait_for(&mut called, STALL);
             }
             let stalled = self.started.load(SeqCst) == before;
-            if std::mem::take(&mut *called) || !self.is_attended() && (stalled || self.has_request()) {
+            if std::mem::take(&mut *called)
+                || !self.is_attended() && (stalled || self.has_request())
+            {
                 return;
             }
             if stalled {
