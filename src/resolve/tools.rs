@@ -90,7 +90,8 @@ fn grant_installation(draft: &mut Draft, dir: &Path) {
     let host = draft.host;
     let Some(prefix) = dir.parent().filter(|prefix| !draft.is_shown(prefix)) else { return };
     let is_bin = ["bin", "sbin", "condabin"].iter().any(|name| dir.ends_with(name));
-    if !is_bin && !dir.ends_with("shims") {
+    // These two hold nothing but ways into their parent.
+    if !is_bin && !dir.ends_with("shims") && !dir.ends_with("node_modules/.bin") {
         return;
     }
     // Every program keeps its data in `~/.local/share`, and `~/share` is the user's own.

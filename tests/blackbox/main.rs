@@ -14,3 +14,5 @@ mod dialog;
 mod linux;
 #[cfg(target_os = "linux")]
 mod managed;
+#[cfg(target_os = "linux")]
+mod policy;
