@@ -78,10 +78,10 @@ pub(super) fn grant(draft: &mut Draft, git: Option<&GitDirs>) {
     if host.is_too_wide(&host.cwd) {
         return;
     }
-    draft.add(&host.cwd, Effect::Write, SOURCE);
     if host.workspace != host.cwd {
         draft.add(&host.workspace, Effect::Read, SOURCE);
     }
+    draft.add(&host.cwd, Effect::Write, SOURCE);
     let Some(git) = git else { return };
     if !git.common.starts_with(&host.cwd) {
         // Only a configured rule can take writing from the working directory.

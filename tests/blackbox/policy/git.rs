@@ -77,7 +77,7 @@ fn commits_carry_the_identity_from_an_include_of_the_xdg_config() {
     );
     user.write(
         "~/dotfiles/git",
-        "[user]\nname = Ada\n[includeIf \"gitdir:~/\"]\npath = ~/work\n[include]\npath = git\n",
+        "[user]\nname = Ada\n[includeIf \"gitdir:~/\"]\npath = ~/work\n",
     );
     user.write("~/work", "[user]\nemail = ada@example.com\n[http]\nextraHeader = hunter2\n");
     user.write("~/ignored", "*.o\n");

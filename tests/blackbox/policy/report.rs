@@ -28,9 +28,9 @@ fn a_preview_leaves_the_disk_as_it_was() {
 #[test]
 fn the_report_lists_what_is_in_force_by_source() {
     let user = Scratch::new();
-    user.mkdir("~/a\x1b[31m");
+    user.mkdir("~/a\x1bc");
     user.settings(lists(
-        json!({"readonlyPaths": [".", "~/a\x1b[31m]"], "deniedPaths": ["**/.env"]}),
+        json!({"readonlyPaths": ["."], "deniedPaths": ["**/.env"]}),
     ));
     user.write("~/managed.json", json!({"sandbox": {"allowBypass": false}}).to_string());
     let policy = user.policy(&["--managed", "../managed.json"]);
@@ -47,7 +47,7 @@ fn the_report_lists_what_is_in_force_by_source() {
     assert_eq!(of("/usr"), [(json!("read-only"), json!("system"))]);
     assert_eq!((&policy["v"], &policy["network"]["allowOutbound"]), (&json!(1), &json!(true)));
 
-    let text = user.vfsbox(&["policy", "--managed", "../managed.json"]).run().ok().stdout;
+    let text = user.vfsbox(&["policy", "--managed", "../managed.json", "--rw", "~/a\x1bc"]).run().ok().stdout;
     assert!(
         text.contains("User settings\n  read-only ") && text.contains("off (managed)"),
         "{text}"
