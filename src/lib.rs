@@ -5,6 +5,7 @@ pub mod cli;
 mod config;
 pub mod dial;
 pub mod dirs;
+pub mod doctor;
 mod error;
 #[cfg(unix)]
 pub mod files;

@@ -68,6 +68,8 @@ impl Denial {
             _ if self.op == Op::Access => Weight::Ordinary,
             (_, Reason::NotGranted | Reason::ReadOnly) if self.is_probe(cwd) => Weight::Probe,
             (Access::Read, Reason::NotGranted | Reason::Redacted) => Weight::Ordinary,
+            // Asking whether a write would be allowed is not yet a write.
+            _ if self.op == Op::Access => Weight::Ordinary,
             _ => Weight::Serious,
         }
     }

@@ -1,10 +1,15 @@
 //! The command line. It parses and prints; each command's logic is in the library.
 
+mod ask;
 mod check;
 mod config;
+mod doctor;
 mod log;
+mod outcome;
 mod policy;
 mod ps;
+mod report;
+mod run;
 mod status;
 mod suggest;
 mod wrap;
@@ -29,6 +34,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command in the sandbox
+    Run(run::Args),
     /// Show the policy that a command would get here
     Policy(policy::Args),
     /// Say whether a path or host is allowed, and by which rule
@@ -53,6 +60,8 @@ enum Command {
     Ps(ps::Args),
     /// End a run, or a view and the runs in it
     Stop(ps::StopArgs),
+    /// Try what the sandbox needs on this machine, and give the fix for what fails
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -65,6 +74,8 @@ impl Command {
             Self::Status(args) => args.execute(),
             Self::Enable(args) => args.execute(true),
             Self::Disable(args) => args.execute(false),
+            Self::Run(args) => args.execute(),
+            Self::Doctor(args) => args.execute(),
             Self::Log(args) => args.execute(),
             Self::Suggest(args) => args.execute(),
             Self::Config(args) => args.execute(),
@@ -98,8 +109,25 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == crate::server::SUBCOMMAND) {
         return crate::server::main().map_or(FAILED.into(), |()| ExitCode::SUCCESS);
     }
-    Cli::parse().command.execute().unwrap_or_else(|error| {
-        eprintln!("vfsbox: {error}");
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // Where the status is a command's, 2 would pass for one of its own.
+            let wraps = std::env::args_os()
+                .nth(1)
+                .is_some_and(|name| ["run", "mcp", "lsp"].iter().any(|wrapper| name == *wrapper));
+            return ExitCode::from(if !usage.use_stderr() {
+                0
+            } else if wraps {
+                FAILED
+            } else {
+                2
+            });
+        }
+    };
+    cli.command.execute().unwrap_or_else(|error| {
+        outcome::say(format_args!("vfsbox: {error}\n"));
         ExitCode::from(FAILED)
     })
 }

@@ -52,3 +52,29 @@ pub fn exposure(_path: &Path, found: &fs::Metadata) -> Option<&'static str> {
         None
     }
 }
+
+/// The command that runs a line of shell. People write for bash, which not every system has.
+pub fn shell(line: &OsStr) -> Vec<OsString> {
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+    vec![shell.into(), "-c".into(), line.into()]
+}
+
+/// Ends this process by `signal`, with no core dump of its own. Returns if that is not possible.
+pub fn die_of(signal: i32) {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    // To a crash handler behind a pipe, only a limit of 1 means no.
+    let limit = |size| Rlimit { current: Some(size), maximum: Some(size) };
+    _ = setrlimit(Resource::Core, limit(1)).or_else(|_| setrlimit(Resource::Core, limit(0)));
+    _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+/// Puts the terminal on standard input back to reading lines, and discards what is waiting there.
+pub fn reclaim_terminal() {
+    use nix::sys::termios::{InputFlags, LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
+    if let Ok(mut modes) = tcgetattr(io::stdin()) {
+        modes.input_flags |= InputFlags::ICRNL;
+        modes.output_flags |= OutputFlags::OPOST;
+        modes.local_flags |= LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG;
+        _ = tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &modes);
+    }
+}

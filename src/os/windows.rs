@@ -109,3 +109,14 @@ pub fn respell(path: &mut PathBuf) {
         *path = [prefix.as_ref()].into_iter().chain(parts.map(Component::as_os_str)).collect();
     }
 }
+
+/// The command that runs a line of shell.
+pub fn shell(line: &std::ffi::OsStr) -> Vec<OsString> {
+    vec!["powershell.exe".into(), "-NoProfile".into(), "-Command".into(), line.into()]
+}
+
+/// There are no signals to die of.
+pub fn die_of(_signal: i32) {}
+
+/// The console is left as the command left it.
+pub fn reclaim_terminal() {}

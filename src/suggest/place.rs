@@ -160,7 +160,14 @@ impl<'a> Places<'a> {
         let parent = path.parent().filter(|parent| self.is_one_purpose(parent));
         let in_place = matches!(
             op,
-            Op::Lookup | Op::Access | Op::Open | Op::Write | Op::Setattr | Op::Xattr | Op::Mkdir
+            Op::Lookup
+                | Op::Access
+                | Op::Access
+                | Op::Open
+                | Op::Write
+                | Op::Setattr
+                | Op::Xattr
+                | Op::Mkdir
         );
         match (self.program_folder(path), parent) {
             _ if in_place && path.is_dir() => Grant::folder(path),

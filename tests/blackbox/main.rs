@@ -5,14 +5,24 @@
 pub mod harness;
 
 mod agents;
+#[cfg(target_os = "linux")]
+mod ask;
+#[cfg(target_os = "linux")]
+mod audit_log;
 mod completions;
 #[cfg(unix)]
 mod config;
 #[cfg(unix)]
 mod dialog;
 #[cfg(target_os = "linux")]
+mod doctor;
+#[cfg(target_os = "linux")]
+mod hints;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod managed;
 #[cfg(target_os = "linux")]
 mod policy;
+#[cfg(target_os = "linux")]
+mod run_outcome;

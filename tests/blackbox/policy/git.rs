@@ -75,10 +75,7 @@ fn commits_carry_the_identity_from_an_include_of_the_xdg_config() {
         "~/xdg/git/config",
         "[include]\npath = ../../dotfiles/git\n[core]\nexcludesFile = ~/ignored\n",
     );
-    user.write(
-        "~/dotfiles/git",
-        "[user]\nname = Ada\n[includeIf \"gitdir:~/\"]\npath = ~/work\n",
-    );
+    user.write("~/dotfiles/git", "[user]\nname = Ada\n[includeIf \"gitdir:~/\"]\npath = ~/work\n");
     user.write("~/work", "[user]\nemail = ada@example.com\n[http]\nextraHeader = hunter2\n");
     user.write("~/ignored", "*.o\n");
     user.outside("git init -q; touch a a.o").ok();

@@ -29,9 +29,7 @@ fn a_preview_leaves_the_disk_as_it_was() {
 fn the_report_lists_what_is_in_force_by_source() {
     let user = Scratch::new();
     user.mkdir("~/a\x1bc");
-    user.settings(lists(
-        json!({"readonlyPaths": ["."], "deniedPaths": ["**/.env"]}),
-    ));
+    user.settings(lists(json!({"readonlyPaths": ["."], "deniedPaths": ["**/.env"]})));
     user.write("~/managed.json", json!({"sandbox": {"allowBypass": false}}).to_string());
     let policy = user.policy(&["--managed", "../managed.json"]);
     let rules = policy["rules"].as_array().unwrap();
@@ -47,7 +45,11 @@ fn the_report_lists_what_is_in_force_by_source() {
     assert_eq!(of("/usr"), [(json!("read-only"), json!("system"))]);
     assert_eq!((&policy["v"], &policy["network"]["allowOutbound"]), (&json!(1), &json!(true)));
 
-    let text = user.vfsbox(&["policy", "--managed", "../managed.json", "--rw", "~/a\x1bc"]).run().ok().stdout;
+    let text = user
+        .vfsbox(&["policy", "--managed", "../managed.json", "--rw", "~/a\x1bc"])
+        .run()
+        .ok()
+        .stdout;
     assert!(
         text.contains("User settings\n  read-only ") && text.contains("off (managed)"),
         "{text}"
