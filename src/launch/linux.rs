@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
@@ -11,11 +12,19 @@ use vfsbox_linux::{Event, Sandbox, Spec};
 use super::{Exit, Launch};
 use crate::audit::Record;
 use crate::error::{Context, Error, Result};
-use crate::net::Proxy;
+use crate::net::{Proxy, Serving};
 use crate::server::{Connection, Heard, Plan, RunStatus};
 
 fn exit_of(status: ExitStatus) -> Exit {
     status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
+}
+
+fn serve(mut proxy: Proxy, listener: TcpListener, launch: &Launch) -> Result<Serving> {
+    let inside = listener.try_clone().context("cannot start the proxy")?;
+    proxy.inside = Some(Box::new(move |address| {
+        vfsbox_linux::socket_beside(&inside, address.is_ipv6()).map_err(io::Error::other)
+    }));
+    proxy.serve(listener, launch.on_denial())
 }
 
 /// Gives how the command ended, and the refusals that the view recorded.
@@ -65,10 +74,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     let exit = loop {
         match sandbox.next(server.as_fd()).map_err(Error::new)? {
             Event::Listening(listener) => {
-                _serving = proxy
-                    .take()
-                    .map(|proxy| proxy.serve(listener, launch.on_denial()))
-                    .transpose()?
+                _serving = proxy.take().map(|proxy| serve(proxy, listener, &launch)).transpose()?;
             }
             Event::Readable => drop(hear()?),
             Event::ExecFailed(error) => break Exit::unstarted(&error),

@@ -119,7 +119,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     let mut network = network::rules(&mut draft, request, &sources)?;
     if decision.on {
         network.credentials = network::credentials(&mut draft, &sources, git.as_ref(), &env)?;
-        withheld = network::withhold(&mut env, &network.credentials);
+        withheld = network::withhold(&mut env, &network);
         withheld.extend(environment::withhold(&mut draft, &mut env, request, &sources, &limits));
         network::pass_socket_variables(&draft, &mut env, &mut withheld, &sockets);
         environment::redirect_temporary(&draft, &mut env, &policy);

@@ -181,15 +181,17 @@ fn remotes(draft: &Draft, git: &GitDirs) -> Vec<Credential> {
 
 /// Takes the real values out of `env`, under whatever name, and gives the names that get no
 /// stand-in instead.
-pub(super) fn withhold(env: &mut Variables, credentials: &[Credential]) -> Vec<OsString> {
-    let variables = credentials.iter().filter_map(|credential| match &credential.origin {
+pub(super) fn withhold(env: &mut Variables, network: &NetworkPolicy) -> Vec<OsString> {
+    let variables = network.credentials.iter().filter_map(|credential| match &credential.origin {
         Origin::Variable(name, Secret(real)) => Some((name, real)),
         Origin::Gh | Origin::Git(_) => None,
     });
     for (name, _) in variables.clone() {
         env.remove(OsStr::new(name));
     }
-    let reals = variables.map(|(_, real)| real).filter(|real| real.len() >= MIN_RECOGNISED);
+    let login = network.upstream.as_ref().and_then(|(upstream, _)| upstream.login.as_ref());
+    let reals = variables.map(|(_, real)| real).chain(login.map(|(_, Secret(password))| password));
+    let reals = reals.filter(|real| real.len() >= MIN_RECOGNISED);
     let is_copy = |_: &OsString, value: &mut OsString| {
         reals.clone().any(|real| value.to_string_lossy().contains(real))
     };

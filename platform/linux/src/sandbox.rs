@@ -28,7 +28,7 @@ use crate::stdio::Streams;
 use crate::{mounts, process, seccomp};
 
 /// Enough for each child's frames. Pages that are not touched cost nothing.
-const STACK: usize = 256 * 1024;
+pub(crate) const STACK: usize = 256 * 1024;
 
 /// A command, and what it starts with.
 #[derive(Debug)]
@@ -84,7 +84,7 @@ fn pointers(strings: &[CString]) -> Vec<*const c_char> {
 }
 
 /// Runs `action` with every signal blocked, and gives it the mask that was in force.
-fn uninterrupted<T>(action: impl FnOnce(SigSet) -> Result<T>) -> Result<T> {
+pub(crate) fn uninterrupted<T>(action: impl FnOnce(SigSet) -> Result<T>) -> Result<T> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).step("block signals")?;
     let result = action(mask);
     mask.thread_set_mask().step("unblock signals")?;
