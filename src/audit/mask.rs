@@ -9,26 +9,10 @@ const MASK: &str = "***";
 const MAX_BYTES: usize = 2048;
 
 /// How the tokens of well-known services begin.
+#[rustfmt::skip]
 const TOKEN_PREFIXES: &[&str] = &[
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "ghr_",
-    "github_pat_",
-    "glpat-",
-    "npm_",
-    "pypi-",
-    "sk-",
-    "sk_live_",
-    "rk_live_",
-    "xoxb-",
-    "xoxp-",
-    "hf_",
-    "AKIA",
-    "ASIA",
-    "AIza",
-    "eyJ",
+    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "sk-",
+    "sk_live_", "rk_live_", "xoxb-", "xoxp-", "hf_", "AKIA", "ASIA", "AIza", "eyJ",
 ];
 
 /// The words of `command` with their secrets masked, cut short if there are very many.

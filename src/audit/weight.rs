@@ -7,46 +7,25 @@ use crate::policy::{Access, Reason};
 
 const SHELLS: &[&str] = &["sh", "ash", "bash", "dash", "fish", "ksh", "zsh"];
 /// What a shell reads when it starts, wherever the home is.
+#[rustfmt::skip]
 const START_UP: &[&str] = &[
-    ".profile",
-    ".bashrc",
-    ".bash_profile",
-    ".bash_login",
-    ".bash_logout",
-    ".bash_aliases",
-    ".bash_completion",
-    ".inputrc",
-    ".kshrc",
-    ".zshenv",
-    ".zshrc",
-    ".zprofile",
-    ".zlogin",
-    ".zlogout",
-    "fish",
-    ".hushlogin",
-    ".sudo_as_admin_successful",
+    ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
+    ".bash_completion", ".inputrc", ".kshrc", ".zshenv", ".zshrc", ".zprofile", ".zlogin",
+    ".zlogout", "fish", ".hushlogin", ".sudo_as_admin_successful",
 ];
 /// What tools look for in every folder above the one they work in.
+#[rustfmt::skip]
 const MARKERS: &[&str] = &[
-    ".git",
-    ".hg",
-    ".jj",
-    ".gitignore",
-    ".ignore",
-    ".rgignore",
-    ".editorconfig",
-    "package.json",
-    "node_modules",
-    "tsconfig.json",
-    "Cargo.toml",
-    "go.mod",
-    "go.work",
-    "pyproject.toml",
-    "setup.cfg",
-    "setup.py",
-    "tox.ini",
-    "pytest.ini",
-    "conftest.py",
+    ".git", ".hg", ".jj", ".gitignore", ".ignore", ".rgignore", ".editorconfig", "package.json",
+    "node_modules", "tsconfig.json", "Cargo.toml", "go.mod", "go.work", "pyproject.toml",
+    "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "conftest.py",
+];
+
+/// The sockets of name services.
+#[rustfmt::skip]
+const SERVICES: &[&str] = &[
+    "/run/nscd", "/var/run/nscd", "/run/systemd/userdb", "/run/systemd/resolve/io.systemd.Resolve",
+    "/run/avahi-daemon", "/var/run/avahi-daemon", "/var/lib/sss",
 ];
 
 /// How much a refusal is likely to matter, from most to least.
@@ -58,12 +37,16 @@ pub enum Weight {
     Ordinary,
     /// Something that a program tries by habit, and does without.
     Probe,
+    /// A service that the C library asks on every program's behalf, before it reads `/etc`.
+    Background,
 }
 
 impl Denial {
     /// How much this is likely to matter to a command that started in `cwd`.
     pub fn weight(&self, cwd: &Path) -> Weight {
+        let is_service = SERVICES.iter().any(|service| Path::new(&self.path).starts_with(service));
         match (self.access, self.reason) {
+            (Access::Read, Reason::NotGranted) if is_service => Weight::Background,
             // It only asked whether it might.
             _ if self.op == Op::Access => Weight::Ordinary,
             (_, Reason::NotGranted | Reason::ReadOnly) if self.is_probe(cwd) => Weight::Probe,
@@ -72,6 +55,12 @@ impl Denial {
             _ if self.op == Op::Access => Weight::Ordinary,
             _ => Weight::Serious,
         }
+    }
+
+    /// Whether the sandbox's first process made it, looking for the command. That process is closed
+    /// to inspection, so the path goes only as far as the first folder that is hidden.
+    pub fn is_search_for_program(&self) -> bool {
+        self.program == "init" && self.op == Op::Lookup
     }
 
     fn is_probe(&self, cwd: &Path) -> bool {
@@ -87,6 +76,7 @@ impl Denial {
         let is_bytecode = path.iter().any(|name| name == "__pycache__");
         let is_above = |path: &Path| path.parent().is_some_and(|folder| cwd.starts_with(folder));
         is_history
+            || self.is_search_for_program()
             || is_bytecode && self.program.starts_with("py")
             || self.access == Access::Read
                 && (path.ancestors()).any(|path| {

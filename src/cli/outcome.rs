@@ -30,9 +30,8 @@ pub fn launch(resolved: &Resolved, job: Job) -> Result<Outcome> {
         };
         say(format_args!("vfsbox: running unconfined: the sandbox is {why}\n"));
     }
-    let program = job.command.first().cloned().unwrap_or_default();
     let outcome = launch::run(resolved, job).map_err(doctor::explain)?;
-    if let Some(why) = suggest::not_started(resolved, &program, &outcome) {
+    if let Some(why) = suggest::not_started(resolved, &outcome) {
         say(format_args!("vfsbox: {why}\n"));
     }
     Ok(outcome)

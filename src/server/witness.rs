@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use lru::LruCache;
 use parking_lot::Mutex;
-use vfsbox_linux::Caller;
+use vfsbox_linux::{Caller, Verb};
 
 use super::Reply;
 use super::runs::{Run, Runs};
@@ -66,7 +66,7 @@ impl Witness {
                     && call.paths.iter().any(|path| view.extend_refusal(&mut denial, path))
                     && of_lookup
                 {
-                    denial.op = if call.opens { Op::Open } else { Op::Lookup };
+                    denial.op = op(call.verb);
                     denial.access = if call.writes { Access::Write } else { Access::Read };
                 }
                 Vec::from_iter(known.run.upgrade())
@@ -83,5 +83,19 @@ impl Witness {
                 }
             }
         }
+    }
+}
+
+fn op(verb: Verb) -> Op {
+    match verb {
+        Verb::Look => Op::Lookup,
+        Verb::Open => Op::Open,
+        Verb::Create => Op::Create,
+        Verb::Mkdir => Op::Mkdir,
+        Verb::Symlink => Op::Symlink,
+        Verb::Link => Op::Link,
+        Verb::Rename => Op::Rename,
+        Verb::Remove => Op::Remove,
+        Verb::Setattr => Op::Setattr,
     }
 }

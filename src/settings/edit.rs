@@ -154,7 +154,8 @@ pub fn path_entry(path: &Path, home: &Path) -> Result<String> {
     let rest = path.strip_prefix(home).ok().filter(|_| home.parent().is_some());
     let short: PathBuf =
         rest.map_or(path.into(), |rest| Path::new("~").join(rest).iter().collect());
-    let entry = short.to_str().ok_or("settings hold only UTF-8 names; use a flag");
+    let entry = short.to_str().filter(|entry| !entry.contains(char::is_control));
+    let entry = entry.ok_or("settings hold only printable UTF-8 names; use a flag");
     let entry = entry.context(show(path))?.replace('$', "$$");
     Ok(if entry.ends_with(char::is_whitespace) { entry + "/" } else { entry })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 use crate::policy::{Access, Source};
-use crate::resolve::Resolved;
+use crate::resolve::{Request, Resolved, resolve};
 use crate::settings::List;
 use crate::settings::edit::{self, Change};
 use crate::text::{self, quote, quote_path};
@@ -147,11 +147,12 @@ pub fn save(grants: &[Grant], resolved: &Resolved) -> Result<()> {
     let server = resolved.sources.server.as_deref();
     let changes =
         changes(grants, &resolved.home)?.into_iter().map(|change| change.for_server(server));
-    for grant in grants {
-        match grant {
-            Grant::Upgrade { source: Source::Session, .. } => grant.give_to_session(resolved)?,
-            _ => grant.prepare()?,
-        }
-    }
-    edit::apply(&resolved.dirs, &resolved.sources.user.file, &changes.collect::<Vec<_>>()).map(drop)
+    // Settings that do not resolve would stop every later launch.
+    let accept =
+        |draft| resolve(&Request { draft: Some(draft), ..resolved.request.clone() }).map(drop);
+    edit::apply_if(&resolved.dirs, &resolved.sources.user.file, |_| Ok(changes.collect()), accept)?;
+    grants.iter().try_for_each(|grant| match grant {
+        Grant::Upgrade { source: Source::Session, .. } => grant.give_to_session(resolved),
+        _ => grant.prepare(),
+    })
 }

@@ -87,11 +87,12 @@ pub fn hints(resolved: &Resolved, records: &[Record]) -> Vec<Hint> {
     hints
 }
 
-/// The hints that are not about probes, or all of them if there are no others.
+/// The hints that are not about probes, or those that are if there are no others.
 pub fn notable(hints: &[Hint]) -> &[Hint] {
-    match hints.partition_point(|hint| hint.weight < Weight::Probe) {
-        0 => hints,
-        end => &hints[..end],
+    let above = |weight| &hints[..hints.partition_point(|hint| hint.weight < weight)];
+    match above(Weight::Probe) {
+        [] => above(Weight::Background),
+        notable => notable,
     }
 }
 

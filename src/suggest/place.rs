@@ -1,42 +1,28 @@
 //! Which paths a refused command needs: enough to get it through, and as little else as can be.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Grant;
 use crate::audit::{Denial, Op, Record};
 use crate::policy::{Access, Source};
-use crate::resolve::{Resolved, canonical};
+use crate::resolve::{Resolved, canonical, normalise};
 
 /// The folders in the home that all programs share, each keeping its own folder in them.
+#[rustfmt::skip]
 const SHARED: &[&str] = &[
-    ".config",
-    ".cache",
-    ".local",
-    ".local/share",
-    ".local/state",
-    "Library",
-    "Library/Application Support",
-    "Library/Caches",
-    "Library/Preferences",
-    "AppData",
-    "AppData/Local",
-    "AppData/Roaming",
+    ".config", ".cache", ".local", ".local/share", ".local/state", "Library",
+    "Library/Application Support", "Library/Caches", "Library/Preferences", "AppData",
+    "AppData/Local", "AppData/Roaming",
 ];
 const SHARED_VARIABLES: &[&str] =
     &["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"];
 /// Folders that hold too much to be granted for the sake of one file in them.
+#[rustfmt::skip]
 const MIXED: &[&str] = &[
-    "Desktop",
-    "Documents",
-    "Downloads",
-    "Pictures",
-    "/var/tmp",
-    "/var/lib",
-    "/var/log",
-    "/var/cache",
-    "/usr/local",
-    "/run/user",
+    "Desktop", "Documents", "Downloads", "Pictures", "/var/tmp", "/var/lib", "/var/log",
+    "/var/cache", "/usr/local", "/run/user",
 ];
 /// Places in the home that an installer writes together, though it stops at the first refusal.
 const INSTALLS: &[&[&str]] = &[
@@ -50,7 +36,8 @@ pub(super) struct Places<'a> {
     resolved: &'a Resolved,
     home: &'a Path,
     shared: Vec<PathBuf>,
-    records: &'a [Record],
+    /// The folders that the command was not allowed to make.
+    made: BTreeSet<&'a Path>,
 }
 
 impl<'a> Places<'a> {
@@ -59,7 +46,10 @@ impl<'a> Places<'a> {
         let moved = SHARED_VARIABLES.iter().filter_map(|name| resolved.env.get(OsStr::new(name)));
         let shared = (SHARED.iter().map(|name| home.join(name)).chain(moved.map(PathBuf::from)))
             .flat_map(|folder| [canonical(&folder), folder]);
-        Self { resolved, home, shared: shared.collect(), records }
+        let made =
+            records.iter().map(|record| &record.denial).filter(|denial| denial.op == Op::Mkdir);
+        let made = made.map(|denial| Path::new(&denial.path)).collect();
+        Self { resolved, home, shared: shared.collect(), made }
     }
 
     /// Whether `path` is too much to propose even when a command asks for exactly that.
@@ -90,6 +80,18 @@ impl<'a> Places<'a> {
     /// The grants that would let a command past `denial`, the one that covers it first.
     pub fn needed(&self, denial: &Denial) -> Vec<Grant> {
         let path = Path::new(&denial.path);
+        let written = |path: &Path, op| {
+            self.installation(path).unwrap_or_else(|| vec![self.to_write(path, op)])
+        };
+        if let Some(destination) = self.destination(path) {
+            return written(&destination, Op::Mkdir);
+        }
+        if denial.is_search_for_program()
+            && let Some(program) = on_host(self.resolved).map(|program| canonical(&program))
+            && program.starts_with(path)
+        {
+            return vec![Grant::Read(program)];
+        }
         let linked = denial.via.as_ref().and_then(|via| self.link_target(via.as_ref(), path));
         match (denial.access, linked) {
             (Access::Read, linked) => vec![Grant::Read(linked.unwrap_or_else(|| path.into()))],
@@ -99,10 +101,7 @@ impl<'a> Places<'a> {
             {
                 vec![Grant::folder(&self.resolved.workspace)]
             }
-            _ => {
-                let path = self.destination(denial);
-                self.installation(path).unwrap_or_else(|| vec![self.to_write(path, denial.op)])
-            }
+            _ => written(path, denial.op),
         }
     }
 
@@ -113,17 +112,23 @@ impl<'a> Places<'a> {
         targets.find(|target| path.starts_with(target) && self.is_one_purpose(target))
     }
 
-    /// `mkdir -p` is refused at the first folder it cannot see. If that one exists, the command
-    /// was on its way to something beneath, which another refusal may name.
-    fn destination<'d>(&'d self, denial: &'d Denial) -> &'d Path {
-        let path = Path::new(&denial.path);
-        if denial.op != Op::Mkdir || !path.is_dir() {
-            return path;
+    /// `mkdir -p` is refused at the first folder that it cannot see. If that one exists, the command
+    /// was on its way to something beneath, which another refusal or its own words may name.
+    fn destination(&self, folder: &Path) -> Option<PathBuf> {
+        if !self.made.contains(folder) || !folder.is_dir() {
+            return None;
         }
-        let mut others = self.records.iter().map(|record| Path::new(&record.denial.path));
-        others
-            .find(|other| other.starts_with(path) && !self.is_too_wide(other) && *other != path)
-            .unwrap_or(path)
+        let words = self.resolved.request.command.iter().filter_map(|word| word.to_str());
+        let words =
+            words.flat_map(|word| word.split(|c: char| c.is_whitespace() || "\"';&|=".contains(c)));
+        let named =
+            words.map(|word| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+                Some(rest) => self.home.join(rest),
+                None => normalise(&self.resolved.cwd.join(word)),
+            });
+        let mut places = self.made.iter().map(PathBuf::from).chain(named);
+        places
+            .find(|place| place.starts_with(folder) && place != folder && !self.is_too_wide(place))
     }
 
     /// The places that a global install writes, if `path` is in one.
@@ -147,27 +152,24 @@ impl<'a> Places<'a> {
                 is_package.then(|| vec![packages.into(), lib.with_file_name("bin")])
             })
         };
+        let new_prefix = || {
+            (self.made.contains(path) && path.ends_with("lib"))
+                .then(|| vec![path.into(), path.with_file_name("bin")])
+        };
         let grant = |path: PathBuf| Grant::Write {
             is_folder: !path
                 .file_name()
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(b".crates")),
             path,
         };
-        Some(known.or_else(under_prefix)?.into_iter().map(grant).collect())
+        Some(known.or_else(under_prefix).or_else(new_prefix)?.into_iter().map(grant).collect())
     }
 
     fn to_write(&self, path: &Path, op: Op) -> Grant {
         let parent = path.parent().filter(|parent| self.is_one_purpose(parent));
         let in_place = matches!(
             op,
-            Op::Lookup
-                | Op::Access
-                | Op::Access
-                | Op::Open
-                | Op::Write
-                | Op::Setattr
-                | Op::Xattr
-                | Op::Mkdir
+            Op::Lookup | Op::Access | Op::Open | Op::Write | Op::Setattr | Op::Xattr | Op::Mkdir
         );
         match (self.program_folder(path), parent) {
             _ if in_place && path.is_dir() => Grant::folder(path),
@@ -195,4 +197,17 @@ impl<'a> Places<'a> {
         let parent = path.parent().filter(|parent| self.is_one_purpose(parent))?;
         Some((parent, if self.program_folder(path).is_some() { 2 } else { 3 }))
     }
+}
+
+/// Where a shell outside the sandbox would find the command's program, with the links in its folder resolved.
+pub(super) fn on_host(resolved: &Resolved) -> Option<PathBuf> {
+    let program = resolved.request.command.first()?;
+    let search = resolved
+        .env
+        .get(OsStr::new("PATH"))
+        .filter(|_| Path::new(program).components().count() == 1);
+    let folders = search.map_or(vec![PathBuf::new()], |list| std::env::split_paths(list).collect());
+    let mut paths = folders.iter().map(|folder| resolved.cwd.join(folder).join(program));
+    let path = paths.find(|path| path.is_file())?;
+    Some(canonical(path.parent()?).join(path.file_name()?))
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::place::on_host;
 use super::{Grant, Hint, Table, grants, hints, notable};
 use crate::audit::{Denial, Op, Record, Weight};
 use crate::launch::{Exit, Outcome};
@@ -27,14 +28,15 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     /// Sums up the `outcome` of a command. One that succeeded did without what it could
-    /// not read, so only its serious refusals count.
+    /// not read, so only its serious refusals count. For one that never ran, see [`not_started`].
     pub fn new(resolved: &'a Resolved, outcome: &Outcome) -> Self {
         let failed = outcome.exit != Exit::Code(0);
         let counts =
             |record: &&Record| failed || record.denial.weight(&resolved.cwd) == Weight::Serious;
         let records: Vec<_> = outcome.refusals.iter().filter(counts).cloned().collect();
         let mut hints = hints(resolved, &records);
-        hints.truncate(notable(&hints).len());
+        let has_started = matches!(outcome.exit, Exit::Code(_) | Exit::Signal(_));
+        hints.truncate(if has_started { notable(&hints).len() } else { 0 });
         let withheld = resolved.withheld.iter().map(|name| name.as_os_str());
         let is_missed = |name: &&OsStr| {
             resolved.limits.permit_variable(name) && belongs_to(name, &resolved.request.command)
@@ -101,27 +103,28 @@ fn belongs_to(variable: &OsStr, command: &[OsString]) -> bool {
     })
 }
 
-/// Why `program` did not start, if it did not.
-pub fn not_started(resolved: &Resolved, program: &OsStr, outcome: &Outcome) -> Option<String> {
-    let name = text::show(program);
+/// Why the command did not start, if it did not.
+pub fn not_started(resolved: &Resolved, outcome: &Outcome) -> Option<String> {
+    let name = text::show(resolved.request.command.first()?);
     let problem = match outcome.exit {
         Exit::NotFound => "not found",
         Exit::NotExecutable => "cannot be executed",
         Exit::Code(_) | Exit::Signal(_) => return None,
     };
-    let Some(found) = on_host(resolved, program).filter(|_| resolved.enabled) else {
+    let Some(found) = on_host(resolved).filter(|_| resolved.enabled) else {
         return Some(format!("{name}: {problem}"));
     };
     let (table, real) = (Table::of(resolved), canonical(&found));
     let refusal = |path: &Path| {
-        let path = canonical(path.parent()?).join(path.file_name()?);
-        let cursor = resolved.policy.walk(&path, Case::Exact);
+        let cursor = resolved.policy.walk(path, Case::Exact);
         let is_hidden = cursor.is_private().then(|| Refusal::by(None));
         is_hidden.or(resolved.policy.verdict(&cursor).permits(Access::Read).err())
     };
     Some(match refusal(&real).or_else(|| refusal(&found)) {
         Some(Refusal { reason: Reason::NotGranted, .. }) => {
-            let flag = Grant::Read(found).flag(&resolved.home);
+            // The flag for a link grants its target too.
+            let flag = Grant::Read(if refusal(&found).is_some() { found } else { real.clone() })
+                .flag(&resolved.home);
             format!(
                 "{name}: the host has it at {}, but it is not granted; allow with {flag}",
                 table.path(&real)
@@ -136,15 +139,4 @@ pub fn not_started(resolved: &Resolved, program: &OsStr, outcome: &Outcome) -> O
         }
         None => format!("{name}: {problem}"),
     })
-}
-
-/// Where a shell outside the sandbox would find `program`.
-fn on_host(resolved: &Resolved, program: &OsStr) -> Option<PathBuf> {
-    let search = resolved
-        .env
-        .get(OsStr::new("PATH"))
-        .filter(|_| Path::new(program).components().count() == 1);
-    let folders = search.map_or(vec![PathBuf::new()], |list| std::env::split_paths(list).collect());
-    let mut paths = folders.iter().map(|folder| resolved.cwd.join(folder).join(program));
-    paths.find(|path| path.is_file()).map(|path| path.components().collect())
 }

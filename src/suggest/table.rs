@@ -46,7 +46,7 @@ impl<'a> Table<'a> {
             let style = match record.denial.weight(self.cwd) {
                 Weight::Serious => AnsiColor::Red.on_default(),
                 Weight::Ordinary => AnsiColor::Yellow.on_default(),
-                Weight::Probe => Style::new().dimmed(),
+                Weight::Probe | Weight::Background => Style::new().dimmed(),
             };
             let why = self.why(record, advice);
             let _ = writeln!(

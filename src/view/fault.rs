@@ -87,7 +87,8 @@ impl View {
             let verdict = self.policy.verdict_at(&whole);
             if verdict.level == Level::Hidden && verdict.rule.is_some() {
                 let deeper = Denial::new(denial.op, denial.access, "", Refusal::by(verdict.rule));
-                *denial = Denial { via: denial.via.take(), ..deeper };
+                (denial.reason, denial.rule, denial.source) =
+                    (deeper.reason, deeper.rule, deeper.source);
             }
             denial.path = whole.into();
         }
@@ -99,7 +100,9 @@ impl View {
     pub fn is_news(&self, denial: &Denial) -> bool {
         let path = Path::new(&denial.path);
         match (denial.access, denial.reason) {
-            (Access::Read, _) => denial.op != Op::Lookup || path.symlink_metadata().is_ok(),
+            (Access::Read, _) => {
+                !matches!(denial.op, Op::Lookup | Op::Open) || path.symlink_metadata().is_ok()
+            }
             (_, Reason::ReadOnly) => {
                 let of_folder = matches!(denial.op, Op::Remove | Op::Rename);
                 let open = |path| hostfs::open(path, sys::NAME_ONLY).ok();

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
@@ -11,7 +12,8 @@ use crate::harness::{Ran, Run, Scratch};
 /// Runs `command`, which must fail, then does what the first hint says as a user would paste it.
 #[track_caller]
 fn follow_hint(user: &Scratch, flags: &str, command: &str, expected: &str) -> Ran {
-    let failed = user.outside(&format!("$VFSBOX run {flags} -- {command}")).fails();
+    let failed = user.outside(&format!("$VFSBOX run {flags} -- {command}"));
+    assert!(!failed.status.success(), "{failed}");
     let failed = failed.says(&format!("; allow with {expected}\n"));
     let (fix, first) = expected.split_once(" (first: ").unwrap_or((expected, "true)"));
     assert!(failed.stderr.contains("--apply"), "{failed}");
@@ -55,7 +57,13 @@ fn a_global_install_takes_one_step() {
     );
     user.write("hi.js", "#!/usr/bin/env node\nconsole.log('hi')\n");
     user.outside("npm pack; mkdir -p ~/.npm-global/{bin,lib/node_modules}").ok();
+    let fix = "--rw ~/.npm-global/lib --rw ~/.npm-global/bin";
+    follow_hint(&user, "", "npm install -g --offline hi-1.0.0.tgz", fix);
+    // Where the prefix is on PATH, it is readable, and npm gets further.
+    user.outside("rm -r ~/.npm-global/{bin,lib/node_modules}/*").ok();
     let fix = "--rw ~/.npm-global/lib/node_modules --rw ~/.npm-global/bin";
+    let path = format!("{}:{}", user.abs("~/.npm-global/bin"), std::env::var("PATH").unwrap());
+    let user = user.env("PATH", path);
     follow_hint(&user, "", "npm install -g --offline hi-1.0.0.tgz", fix);
     user.outside("~/.npm-global/bin/hi").prints("hi\n");
 }
@@ -131,16 +139,34 @@ fn a_write_gets_the_programs_own_folder_which_may_have_to_be_made() {
 #[test]
 fn hints_survive_the_shell_and_the_settings_whatever_the_name() {
     let user = Scratch::new();
-    for (name, quoted) in
-        [("it's $HOME [1]", r"~/'it'\''s $HOME [1]'"), ("a\x1b[2J\nb", r"~/$'a\x1b[2J\nb'")]
-    {
+    let pasted = |name: &str, quoted: &str| {
         user.write(user.home.join(name), "x");
         follow_hint(&user, "", &format!("cat {quoted}"), &format!("--ro {quoted}")).prints("x");
-        user.outside(&format!(
-            "$VFSBOX run cat {quoted} || $VFSBOX suggest --apply >&2; $VFSBOX run cat {quoted}"
-        ))
-        .prints("x");
-    }
+        user.inside(&[], &format!("cat {quoted}")).fails();
+        user.vfsbox(&["suggest", "--apply"]).run()
+    };
+    let quoted = r"~/'it'\''s $HOME [1]'";
+    pasted("it's $HOME [1]", quoted).ok();
+    pasted("a\x1b[2J\nb", r"~/$'a\x1b[2J\nb'").says("use a flag");
+    user.inside(&[], &format!("cat {quoted}")).prints("x");
+}
+
+#[test]
+fn a_name_service_or_a_missing_file_is_no_reason_for_a_hint() {
+    let user = Scratch::new();
+    user.mkdir("~/.config/app");
+    assert_eq!(user.inside(&[], "exec 2>&-; id -un; cat ~/.config/app/none").fails().stderr, "");
+    assert!(proposed(&user, &[]).is_empty());
+}
+
+#[test]
+fn a_socket_is_named_but_left_to_the_user() {
+    let user = Scratch::new();
+    let _server = UnixListener::bind(user.mkdir("~/run").join("s")).unwrap();
+    let script = "python3 -c 'import socket, sys; socket.socket(1).connect(sys.argv[1])' ~/run/s";
+    user.inside(&[], script).fails().says("only --socket ~/run/s lifts that");
+    assert!(proposed(&user, &[]).is_empty());
+    user.inside(&["--socket", "~/run/s"], script).ok();
 }
 
 #[test]
@@ -211,11 +237,12 @@ fn the_flag_that_the_summary_names_lifts_a_protection() {
     user.git_init();
     for (script, flag, path) in [
         ("cat ~/.aws/config", "--ro", "~/.aws/config"),
-        ("touch .git/hooks/pre-commit", "--rw", "~/project/.git/hooks"),
+        ("touch .git/hooks/pre-commit", "--rw", "~/project/.git/hooks/pre-commit"),
         ("git config core.fsmonitor x", "--rw", "~/project/.git/config"),
         ("echo >> .vscode/settings.json", "--rw", "~/project/.vscode/settings.json"),
     ] {
-        user.inside(&[], script).says(&format!("only {flag} {path} lifts that"));
+        user.inside(&[], script).says(&format!("so only {flag} {path} "));
+        user.outside(&format!("touch {path}")).ok();
         user.inside(&[flag, path], script).ok();
     }
 }

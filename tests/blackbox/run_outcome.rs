@@ -40,6 +40,7 @@ fn a_program_that_does_not_start_says_why() {
         run(program)
             .code(127)
             .says("the host has it at ~/tools/t, but it is not granted; allow with --ro ~/tools/t");
+        assert!(user.vfsbox(&["suggest"]).run().ok().stdout.contains("  --ro ~/tools/t\n"));
         user.sandboxed(&["--ro", "~/tools/t"], &[program]).run().ok();
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, c_long};
 use std::fs::{self, File};
 use std::io::IoSliceMut;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -31,8 +32,31 @@ pub struct Call {
     pub paths: Vec<PathBuf>,
     /// Whether it would change anything.
     pub writes: bool,
-    /// Whether it opens or executes a file.
-    pub opens: bool,
+    /// What it does with them.
+    pub verb: Verb,
+}
+
+/// What a system call does with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// Only finds it: `stat`, `chdir`, or `connect` on its way to a socket.
+    Look,
+    /// Opens or executes it.
+    Open,
+    /// Makes a file or a special file.
+    Create,
+    /// Makes a folder.
+    Mkdir,
+    /// Makes a symbolic link.
+    Symlink,
+    /// Makes a hard link.
+    Link,
+    /// Moves it, or moves onto it.
+    Rename,
+    /// Removes it.
+    Remove,
+    /// Changes its attributes.
+    Setattr,
 }
 
 /// Which arguments hold a path, each with the one that holds its starting folder.
@@ -41,7 +65,9 @@ type Paths = &'static [(Option<usize>, usize)];
 enum Intent {
     Look,
     Run,
-    Change,
+    /// The argument points to a socket's address rather than to a string.
+    Connect,
+    Change(Verb),
     /// As the flags in this argument say.
     Open(usize),
     /// As the flags that this argument points to say.
@@ -49,21 +75,13 @@ enum Intent {
 }
 
 fn signature(number: c_long) -> Option<(Paths, Intent)> {
-    use Intent::{Change, Look, Open, OpenHow, Run};
+    use Intent::{Change, Connect, Look, Open, OpenHow, Run};
+    use Verb::{Create, Link, Mkdir, Remove, Rename, Setattr, Symlink};
     use libc::*;
     const PLAIN: Paths = &[(None, 0)];
+    const SECOND: Paths = &[(None, 1)];
     const AT: Paths = &[(Some(0), 1)];
-    #[cfg(target_arch = "x86_64")]
-    #[allow(non_upper_case_globals)]
-    match number {
-        SYS_open => return Some((PLAIN, Open(1))),
-        SYS_stat | SYS_lstat | SYS_access | SYS_readlink => return Some((PLAIN, Look)),
-        SYS_creat | SYS_mkdir | SYS_rmdir | SYS_unlink | SYS_chmod | SYS_chown | SYS_lchown
-        | SYS_mknod => return Some((PLAIN, Change)),
-        SYS_rename | SYS_link => return Some((&[(None, 0), (None, 1)], Change)),
-        SYS_symlink => return Some((&[(None, 1)], Change)),
-        _ => {}
-    }
+    const BOTH_AT: Paths = &[(Some(0), 1), (Some(2), 3)];
     #[allow(non_upper_case_globals)]
     Some(match number {
         SYS_openat => (AT, Open(2)),
@@ -72,13 +90,30 @@ fn signature(number: c_long) -> Option<(Paths, Intent)> {
         SYS_execveat => (AT, Run),
         SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_readlinkat => (AT, Look),
         SYS_chdir | SYS_statfs | SYS_getxattr | SYS_lgetxattr => (PLAIN, Look),
-        SYS_inotify_add_watch => (&[(None, 1)], Look),
-        SYS_mkdirat | SYS_mknodat | SYS_unlinkat | SYS_fchmodat | SYS_fchownat | SYS_utimensat => {
-            (AT, Change)
-        }
-        SYS_truncate | SYS_setxattr | SYS_lsetxattr => (PLAIN, Change),
-        SYS_renameat | SYS_renameat2 | SYS_linkat => (&[(Some(0), 1), (Some(2), 3)], Change),
-        SYS_symlinkat => (&[(Some(1), 2)], Change),
+        SYS_inotify_add_watch => (SECOND, Look),
+        SYS_connect => (SECOND, Connect),
+        SYS_mkdirat => (AT, Change(Mkdir)),
+        SYS_mknodat => (AT, Change(Create)),
+        SYS_unlinkat => (AT, Change(Remove)),
+        SYS_fchmodat | SYS_fchownat | SYS_utimensat => (AT, Change(Setattr)),
+        SYS_truncate | SYS_setxattr | SYS_lsetxattr => (PLAIN, Change(Setattr)),
+        SYS_renameat | SYS_renameat2 => (BOTH_AT, Change(Rename)),
+        SYS_linkat => (BOTH_AT, Change(Link)),
+        SYS_symlinkat => (&[(Some(1), 2)], Change(Symlink)),
+        #[cfg(target_arch = "x86_64")]
+        older => match older {
+            SYS_open => (PLAIN, Open(1)),
+            SYS_stat | SYS_lstat | SYS_access | SYS_readlink => (PLAIN, Look),
+            SYS_creat | SYS_mknod => (PLAIN, Change(Create)),
+            SYS_mkdir => (PLAIN, Change(Mkdir)),
+            SYS_rmdir | SYS_unlink => (PLAIN, Change(Remove)),
+            SYS_chmod | SYS_chown | SYS_lchown => (PLAIN, Change(Setattr)),
+            SYS_rename => (&[(None, 0), (None, 1)], Change(Rename)),
+            SYS_link => (&[(None, 0), (None, 1)], Change(Link)),
+            SYS_symlink => (SECOND, Change(Symlink)),
+            _ => return None,
+        },
+        #[cfg(not(target_arch = "x86_64"))]
         _ => return None,
     })
 }
@@ -123,22 +158,30 @@ impl Caller {
         let hex = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let arguments: Vec<_> = words.map_while(hex).collect();
         let changes = |flags: i32| flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) != 0;
-        let (writes, opens) = match intent {
-            Intent::Look => (false, false),
-            Intent::Run => (false, true),
-            Intent::Change => (true, false),
-            Intent::Open(flags) => (changes(*arguments.get(flags)? as i32), true),
+        let (writes, verb) = match intent {
+            Intent::Look | Intent::Connect => (false, Verb::Look),
+            Intent::Run => (false, Verb::Open),
+            Intent::Change(verb) => (true, verb),
+            Intent::Open(flags) => (changes(*arguments.get(flags)? as i32), Verb::Open),
             Intent::OpenHow(how) => {
                 let mut flags = [0; 8];
                 self.read(*arguments.get(how)?, &mut flags)?;
-                (changes(u64::from_ne_bytes(flags) as i32), true)
+                (changes(u64::from_ne_bytes(flags) as i32), Verb::Open)
             }
+        };
+        let offset = if matches!(intent, Intent::Connect) {
+            offset_of!(libc::sockaddr_un, sun_path)
+        } else {
+            0
         };
         let path = |&(folder, path): &(Option<usize>, usize)| {
             let folder = folder.and_then(|folder| arguments.get(folder));
-            self.path(folder.map_or(libc::AT_FDCWD, |fd| *fd as i32), *arguments.get(path)?)
+            self.path(
+                folder.map_or(libc::AT_FDCWD, |fd| *fd as i32),
+                arguments.get(path)?.checked_add(offset)?,
+            )
         };
-        Some(Call { paths: paths.iter().filter_map(path).collect(), writes, opens })
+        Some(Call { paths: paths.iter().filter_map(path).collect(), writes, verb })
     }
 
     /// Reads its memory, up to the first page that is not mapped.

@@ -18,7 +18,7 @@ mod signals;
 pub mod socket;
 mod stdio;
 
-pub use caller::{Call, Caller, watched_inodes};
+pub use caller::{Call, Caller, Verb, watched_inodes};
 pub use confine::can_scope_sockets;
 pub use error::{Error, Result};
 pub use keeper::{Keeper, Namespaces, maps_all_ids};
