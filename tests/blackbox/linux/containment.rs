@@ -7,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::support::SECRET;
-use crate::harness::{Run, Scratch, VFSBOX, scale};
+use crate::harness::{Run, Scratch, Shell, VFSBOX, scale};
 
 #[test]
 fn the_command_has_no_capabilities_and_can_gain_none() {
@@ -188,6 +188,23 @@ fn no_grant_opens_up_vfsbox_itself() {
     ] {
         s.outside(&format!("./vfsbox run {grants} --settings extra.json sh -c '{attempt}'"))
             .refused();
+    }
+}
+
+#[test]
+fn another_spelling_gets_no_further_on_a_store_that_folds_case() {
+    let s = Scratch::new();
+    // fusefat gives every file to root. In a PID namespace it ends with the shell.
+    let mut host = s.command("unshare");
+    let mut host = Shell::start(host.args(["-rpf", "--mount-proc", "--kill-child", "bash"]));
+    host.run("mkdir fat; mkfs.fat -C ~/image 1440; fusefat -o rw+ ~/image fat &> /dev/null").ok();
+    host.run("mkdir fat/vault; echo hunter2 | tee fat/vault/key fat/a.pem; echo hi > fat/open")
+        .ok();
+    host.run("cat fat/VAULT/KEY").prints(SECRET);
+    let run = format!("{VFSBOX} run --deny fat/vault --deny '*.pem'");
+    host.run(&format!("{run} cat fat/OPEN")).prints("hi\n");
+    for attempt in ["cat fat/VAULT/key", "cat fat/A.PEM", "rm -f fat/A.Pem", "touch fat/B.PEM"] {
+        host.run(&format!("{run} {attempt}")).refused();
     }
 }
 

@@ -48,8 +48,13 @@ impl Scratch {
 
     /// The view servers that this user has.
     pub fn servers(&self) -> Vec<Pid> {
-        let views = self.vfsbox(&["ps", "--json"]).run().ok().json_lines();
-        views.iter().map(|view| Pid::from_raw(view["pid"].as_i64().unwrap() as i32)).collect()
+        let views = self.vfsbox(&["ps", "--json"]).run().ok().json();
+        views["views"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|view| Pid::from_raw(view["pid"].as_i64().unwrap() as i32))
+            .collect()
     }
 
     /// The one view server that this user has.
