@@ -67,12 +67,10 @@ struct Fleet {
 }
 
 impl Fleet {
-    #[expect(deprecated, reason = "ring is the provider that vfsbox is built with")]
     fn new() -> Self {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-        let tls =
-            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = ServerConfig::builder_with_provider(vfsbox::dial::tls::provider());
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls =
             Arc::new(tls.with_single_cert(vec![issued.cert.der().clone()], key.into()).unwrap());
