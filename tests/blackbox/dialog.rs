@@ -95,14 +95,15 @@ fn one_key_turns_a_refusal_into_the_rule_that_lifts_it() {
     let user = Scratch::new();
     user.write("~/.config/app/app.toml", "setting");
     user.write("~/.ssh/id", "key");
-    user.inside(&[], "cat ~/.ssh/id").fails();
-    user.inside(&[], "cat ~/.config/app/app.toml").fails();
+    let cat = |path| user.sandboxed(&[], &["cat", &user.abs(path)]).run();
+    cat("~/.ssh/id").fails();
+    cat("~/.config/app/app.toml").fails();
     let dialog = open(&user, "");
     dialog.press(&["2", "End", "Enter"]).shows("it holds credentials");
     dialog.press(&["Up"]).shows("Enter saves --ro ~/.config/app");
     dialog.press(&["Enter"]).shows("saved --ro");
-    user.inside(&[], "cat ~/.config/app/app.toml").prints("setting");
-    user.inside(&[], "cat ~/.ssh/id").fails();
+    cat("~/.config/app/app.toml").prints("setting");
+    cat("~/.ssh/id").fails();
 }
 
 #[test]

@@ -52,17 +52,19 @@ impl Preview {
     }
 }
 
-/// Breaks a line at the pane's edge, since a path has no spaces to break at.
+/// Breaks a line between words, and within a word, such as a path, that fits on no line.
 fn fold(text: &str, width: usize) -> Vec<String> {
-    let (mut parts, mut part, mut used) = (Vec::new(), String::new(), 0);
-    for character in text.split_inclusive(|_| true) {
-        let columns = Span::raw(character).width();
-        if used + columns > width {
+    let columns = |text: &str| Span::raw(text).width();
+    let pieces = text.split_inclusive(' ').flat_map(|word| {
+        let is_long = HANGING.len() + columns(word) > width;
+        word.split_inclusive(move |_| is_long)
+    });
+    let (mut parts, mut part) = (Vec::new(), String::new());
+    for piece in pieces {
+        if columns(&part) + columns(piece.trim_end()) > width && piece != " " {
             parts.push(std::mem::replace(&mut part, HANGING.into()));
-            used = HANGING.len();
         }
-        part += character;
-        used += columns;
+        part += piece;
     }
     parts.push(part);
     parts
