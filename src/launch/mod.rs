@@ -108,6 +108,9 @@ pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
         return Err(Error::new("no command was given"));
     }
     let _session = resolved.enabled.then(|| resolved.prepare()).transpose()?;
+    if !resolved.enabled {
+        resolved.sources.downloads.save()?;
+    }
     let options = audit::Options { syslog: resolved.sources.switch(Switch::AuditSyslog).on };
     let (log, run) = (Log::open(&resolved.dirs)?.with(options), RunId::new());
     let start = resolved.start(&job.command, job.name.as_deref());

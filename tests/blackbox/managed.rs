@@ -143,7 +143,7 @@ fn a_launch_keeps_the_servers_answer_for_an_hour_and_a_preview_keeps_nothing() {
 
     fleet.let_two_hours_pass();
     fleet.answer(200, "{}");
-    fleet.launch().ok();
+    fleet.user.inside(&["--managed", "m.json", "--bypass"], "true").ok();
     assert!(fleet.allows_bypass());
     assert_eq!(fleet.times_asked(), 1);
 }

@@ -10,7 +10,7 @@ use super::{Class, Line, Report};
 use crate::policy::Source;
 use crate::text::show;
 
-const WIDTH: usize = 100;
+const WIDTH: usize = 80;
 /// The width of the column of levels.
 const LABEL: usize = 12;
 const HEADING: Style = Style::new().bold();
