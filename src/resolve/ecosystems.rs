@@ -225,7 +225,6 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".nuget/NuGet", ".nuget/NuGet", "AppData/Roaming/NuGet"],
             [".local/share/NuGet", ".local/share/NuGet", "AppData/Local/NuGet"],
         ],
-        ..NONE
     },
     Ecosystem {
         name: "ruby",

@@ -26,3 +26,4 @@ mod managed;
 mod policy;
 #[cfg(target_os = "linux")]
 mod run_outcome;
+mod portable;

@@ -1,0 +1,102 @@
+//! What every system must do. These need nothing but the binary and the system's shell.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Run, Scratch};
+
+fn rule<'a>(report: &'a Value, path: &str) -> Option<&'a Value> {
+    report["rules"].as_array().unwrap().iter().find(|rule| rule["path"] == path)
+}
+
+#[test]
+fn policy_reports_native_paths() {
+    let scratch = Scratch::new();
+    scratch.mkdir("~/docs");
+    let report = scratch.vfsbox(&["policy", "--json", "--ro", "../docs"]).run().ok().json();
+    assert_eq!(report["cwd"], scratch.abs("."));
+    assert_eq!(rule(&report, &scratch.abs(".")).unwrap()["access"], "read-write");
+    assert_eq!(rule(&report, &scratch.abs("~/docs")).unwrap()["access"], "read-only");
+    for rule in report["rules"].as_array().unwrap() {
+        let path = rule["path"].as_str().unwrap();
+        assert!(path.starts_with("**") || std::path::Path::new(path).is_absolute(), "{path}");
+    }
+}
+
+#[test]
+fn check_follows_what_config_saves() {
+    let scratch = Scratch::new();
+    let (notes, check) = (scratch.write("~/notes/a", ""), |args: &[&str]| {
+        scratch.vfsbox(&[&["check"], args].concat()).run()
+    });
+    let notes = notes.to_str().unwrap();
+    check(&[notes]).code(1);
+    check(&["--write", "sub/key.pem"]).ok();
+
+    scratch.vfsbox(&["config", "allow", "--ro", &scratch.abs("~/notes")]).run().ok();
+    scratch.vfsbox(&["config", "deny", "*.pem"]).run().ok();
+    check(&[notes]).ok();
+    check(&["--write", notes]).code(1);
+    check(&["sub/key.pem"]).code(1);
+    check(&["--rw", &scratch.abs("~"), &scratch.abs("~/.ssh/id_rsa")]).code(1);
+
+    let file = scratch.vfsbox(&["config", "path"]).run().ok().stdout;
+    assert!(file.starts_with(&scratch.abs("~")), "{file}");
+    assert!(scratch.read(file.trim_end()).contains("*.pem"));
+}
+
+#[test]
+fn a_managed_deny_beats_a_flag() {
+    let scratch = Scratch::new();
+    let (file, denied) = (scratch.abs("~/managed.json"), scratch.abs("private"));
+    let settings = json!({"sandbox": {"userPolicy": {"filesystem": {"deniedPaths": [denied]}}}});
+    scratch.write(&file, settings.to_string());
+    scratch.mkdir("private");
+    scratch.vfsbox(&["check", "--managed", &file, "--rw", "private", "private/x"]).run().code(1);
+}
+
+/// Where the system cannot confine, as under Wine, `doctor` fails and nothing runs.
+#[test]
+fn a_command_runs_confined_or_not_at_all() {
+    let scratch = Scratch::new();
+    scratch.write("secret.txt", "hunter2");
+    let print = if cfg!(windows) { "type" } else { "cat" };
+    let line = format!("echo ran> made.txt && {print} secret.txt");
+    let ran = scratch.vfsbox(&["run", "--deny", "secret.txt", "-c", &line]).run().fails();
+    assert!(!ran.stdout.contains("hunter2"));
+
+    let doctor = scratch.vfsbox(&["doctor"]).run();
+    assert_eq!(doctor.stdout.contains("has not been run on"), !cfg!(target_os = "linux"));
+    if std::env::var_os("VFSBOX_TEST_WINE").is_some() {
+        ran.code(125).says("Client-ProjFS");
+        assert!(!scratch.exists("made.txt") && !doctor.status.success());
+    } else {
+        assert_eq!(scratch.read("made.txt").trim(), "ran", "{}", ran.stderr);
+        doctor.ok();
+    }
+}
+
+#[cfg(windows)]
+#[test]
+fn a_deny_holds_under_every_windows_spelling() {
+    let scratch = Scratch::new();
+    scratch.write("Private Things/.env", "");
+    let whole = scratch.abs("Private Things/.env");
+    let short = scratch.command("cmd").args(["/c", "for /d %f in (Private*) do @echo %~sf"]).run();
+    let spellings = [
+        format!(r"{}\.env", short.ok().stdout.trim()),
+        whole.to_lowercase(),
+        whole.replace('\\', "/"),
+        format!(r"\\?\{whole}"),
+        format!("{whole}. "),
+        format!("{whole}::$DATA"),
+        format!("{whole}:stream"),
+        r"PRIVATE THINGS.\..\private things\.ENV".into(),
+    ];
+    for spelling in &spellings {
+        scratch.vfsbox(&["check", spelling]).run().ok();
+        scratch.vfsbox(&["check", "--deny", &whole, spelling]).run().code(1);
+        let rule = spelling.replace('$', "$$");
+        scratch.vfsbox(&["check", "--deny", &rule, &whole]).run().code(1);
+    }
+    scratch.vfsbox(&["check", "--deny", r"private things\*", &whole]).run().code(1);
+}
