@@ -7,7 +7,6 @@ pub mod dial;
 pub mod dirs;
 pub mod doctor;
 mod error;
-#[cfg(unix)]
 pub mod files;
 pub mod guard;
 #[cfg(unix)]

@@ -7,6 +7,7 @@ mod doctor;
 mod log;
 mod outcome;
 mod policy;
+#[cfg(target_os = "linux")]
 mod ps;
 mod report;
 mod run;
@@ -57,8 +58,10 @@ enum Command {
     /// Undo `wrap`
     Unwrap(wrap::Config),
     /// List running sandboxes and kept views
+    #[cfg(target_os = "linux")]
     Ps(ps::Args),
     /// End a run, or a view and the runs in it
+    #[cfg(target_os = "linux")]
     Stop(ps::StopArgs),
     /// Try what the sandbox needs on this machine, and give the fix for what fails
     Doctor(doctor::Args),
@@ -81,7 +84,9 @@ impl Command {
             Self::Config(args) => args.execute(),
             Self::Wrap(args) => args.execute(),
             Self::Unwrap(config) => config.restore(),
+            #[cfg(target_os = "linux")]
             Self::Ps(args) => args.execute(),
+            #[cfg(target_os = "linux")]
             Self::Stop(args) => args.execute(),
             Self::Completions { shell } => {
                 clap_complete::generate(
@@ -106,6 +111,7 @@ fn print(text: &str) -> Result<()> {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
     if std::env::args_os().nth(1).is_some_and(|word| word == crate::server::SUBCOMMAND) {
         return crate::server::main().map_or(FAILED.into(), |()| ExitCode::SUCCESS);
     }

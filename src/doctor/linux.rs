@@ -18,6 +18,9 @@ const PACKAGED_PATH: &str = "/usr/{,local/}bin/vfsbox";
 const PROC_MOUNT_POINTS: &[&str] = &["/proc/sys/fs/binfmt_misc", "/proc/fs/nfsd"];
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 
+/// Reads a file, and says nothing if it cannot.
+pub(super) const READ_DENIED: &str = "(: < denied) 2>&-";
+
 /// Looks at the host, in the light of why a launch has just failed, if one has.
 pub(super) fn checks(failure: Option<&str>) -> Vec<Check> {
     let mounts = read("/proc/self/mountinfo");

@@ -1,7 +1,9 @@
 //! Whether this machine can run a sandbox, and the fix if it cannot.
 
-#[cfg(target_os = "linux")]
-mod linux;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod host;
 
 use std::fmt::{self, Display};
 use std::fs::File;
@@ -10,7 +12,7 @@ use anstyle::AnsiColor;
 use serde::Serialize;
 
 #[cfg(target_os = "linux")]
-pub use linux::apparmor_profile;
+pub use host::apparmor_profile;
 
 use crate::audit::Log;
 use crate::error::{Context, Error, Result};
@@ -88,18 +90,10 @@ impl Display for Check {
     }
 }
 
-/// What can be seen of the host, in the light of why a launch has just failed, if one has.
-fn host_checks(failure: Option<&str>) -> Vec<Check> {
-    #[cfg(target_os = "linux")]
-    return linux::checks(failure);
-    #[cfg(not(target_os = "linux"))]
-    failure.map_or_else(Vec::new, |_| Vec::new())
-}
-
 /// Launches a sandbox, and looks at everything that it depends on.
 pub fn examine() -> Vec<Check> {
     let launched = try_launch();
-    let mut checks = host_checks(launched.as_ref().err().map(Error::to_string).as_deref());
+    let mut checks = host::checks(launched.as_ref().err().map(Error::to_string).as_deref());
     if launched.is_ok() {
         // The kernel has the last word on what looked like an obstacle.
         checks.retain(|check| check.status != Status::Fail);
@@ -115,7 +109,7 @@ pub fn examine() -> Vec<Check> {
 /// Adds to the error of a failed launch whatever about the host explains it.
 pub fn explain(error: Error) -> Error {
     let mut message = error.to_string();
-    for check in host_checks(Some(&message)).iter().filter(|check| check.status == Status::Fail) {
+    for check in host::checks(Some(&message)).iter().filter(|check| check.status == Status::Fail) {
         message += &format!("\n  {}{}", check.detail, check.fix_lines(2));
     }
     Error::new(message)
@@ -133,7 +127,7 @@ fn try_launch() -> Result<String> {
         settings: Some("settings.json".into()),
         deny: vec!["denied".into()],
         session: Some("vfsbox doctor".into()),
-        command: os::shell("(: < denied) 2>&-".as_ref()),
+        command: os::shell(host::READ_DENIED.as_ref()),
         ..Request::default()
     };
     let resolved = resolve(&request)?;

@@ -5,7 +5,7 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use vfsbox_linux::{Event, Sandbox, Spec};
 
@@ -46,7 +46,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         &Plan::new(resolved),
         !job.no_keep,
         status,
-        launch.log,
+        resolved.log_options(),
         job.observer.is_some(),
     )?;
 
@@ -90,10 +90,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
 }
 
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
-    let mut command = Command::new(&job.command[0]);
-    command.args(&job.command[1..]).current_dir(&resolved.cwd).env_clear().envs(&resolved.env);
-    job.stdin.map(|stdin| command.stdin(stdin));
-    match command.spawn() {
+    match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
         Ok(mut child) => vfsbox_linux::wait_forwarding(&mut child)
             .map(exit_of)
             .context("cannot wait for the command"),

@@ -1,16 +1,18 @@
 //! Running a command under a resolved policy.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod backend;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::process::Command;
 use std::sync::Arc;
 
-use crate::audit::{self, Denial, Log, Record, Recorder, RunId};
+use crate::audit::{Denial, Log, Record, Recorder, RunId};
 use crate::error::{Error, Result};
 use crate::resolve::Resolved;
-use crate::settings::Switch;
 
 /// The status of a run that vfsbox could not start, or that lost its view.
 pub const FAILED: u8 = 125;
@@ -84,7 +86,6 @@ struct Launch<'a> {
     resolved: &'a Resolved,
     job: Job,
     run: RunId,
-    log: audit::Options,
     /// For the refusals that this process makes or hears of itself.
     recorder: Arc<Recorder>,
 }
@@ -101,6 +102,14 @@ impl Launch<'_> {
     }
 }
 
+/// `program` with no sandbox, but in the resolved directory and environment.
+fn command(resolved: &Resolved, program: &OsStr, stdin: Option<File>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(&resolved.cwd).env_clear().envs(&resolved.env);
+    stdin.map(|stdin| command.stdin(stdin));
+    command
+}
+
 /// Runs `job` to its end, as the one thing that this process does: the command gets its streams and
 /// its signals. When this returns, every write is on the host and every refusal is in the log.
 pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
@@ -111,12 +120,11 @@ pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
     if !resolved.enabled {
         resolved.sources.downloads.save()?;
     }
-    let options = audit::Options { syslog: resolved.sources.switch(Switch::AuditSyslog).on };
-    let (log, run) = (Log::open(&resolved.dirs)?.with(options), RunId::new());
+    let (log, run) = (Log::open(&resolved.dirs)?.with(resolved.log_options()), RunId::new());
     let start = resolved.start(&job.command, job.name.as_deref());
     log.start(run, &start)?;
     let recorder = Arc::new(Recorder::new(&log, run, start.name));
-    let launch = Launch { resolved, job, run, log: options, recorder: recorder.clone() };
+    let launch = Launch { resolved, job, run, recorder: recorder.clone() };
     let ended = if resolved.enabled {
         backend::confined(launch)
     } else {

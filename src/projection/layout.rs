@@ -48,7 +48,8 @@ impl Layout {
         rest.iter().all(win32::is_plain).then(|| host.iter().chain(&rest).collect())
     }
 
-    pub(super) fn in_view(&self, host: &Path) -> Option<PathBuf> {
+    /// The view's path for one of the host, if its volume is in the view.
+    pub fn in_view(&self, host: &Path) -> Option<PathBuf> {
         let (name, rest) =
             self.volumes.iter().find_map(|(name, root)| Some((name, below(host, root)?)))?;
         Some(name.iter().chain(&rest).collect())
@@ -77,9 +78,9 @@ impl Layout {
     }
 
     /// A rule that holds back part of a direct tree, which nothing here can enforce.
-    pub fn unenforceable<'p>(&self, policy: &'p Policy) -> Option<&'p Rule> {
+    pub fn unenforceable<'p>(policy: &'p Policy, direct: &[PathBuf]) -> Option<&'p Rule> {
         let hides = |rule: &&Rule| matches!(rule.effect, Effect::Deny | Effect::Protect);
-        self.direct.iter().find_map(|tree| {
+        direct.iter().find_map(|tree| {
             let cursor = policy.walk(tree, Case::Folded);
             let verdict = policy.verdict(&cursor);
             if verdict.level <= Level::Denied && verdict.rule.is_some() {

@@ -129,6 +129,17 @@ impl Provider {
         Ok(Self { policy, layout, path_of, seen: Mutex::default(), changes: Mutex::new(changes) })
     }
 
+    /// Where the host's paths are.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Whether `op` may read the host's resolved path `host`, in the view or not.
+    pub fn permits(&self, host: &Path, op: Op) -> Result<()> {
+        let place = self.place(self.policy.walk(host, Case::Folded), host.to_owned());
+        place.require(op, Access::Read).map(drop)
+    }
+
     /// A path that the host would resolve to another name, by a link or a short name, is not there.
     fn locate(&self, path: &Path) -> Result<Place<'_>> {
         let asked = self.layout.on_host(path).ok_or(ErrorKind::NotFound)?;
@@ -167,7 +178,9 @@ impl Provider {
     /// content is never served, and so never cached.
     pub fn describe(&self, path: &Path) -> Result<Entry> {
         let place = self.locate(path)?;
-        let entry = self.entry(&place, fs::symlink_metadata(&place.host)?)?;
+        let found = fs::symlink_metadata(&place.host)
+            .inspect_err(|_| _ = self.seen.lock().remove(&key(path)));
+        let entry = self.entry(&place, found?)?;
         self.seen.lock().insert(key(path), Stamp::of(&entry.metadata));
         Ok(entry)
     }

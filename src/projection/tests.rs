@@ -324,10 +324,13 @@ fn paths_move_into_the_view_except_in_trees_that_no_rule_can_hide() {
     assert_eq!(layout.inside_list(&path(run.host.join("app"))), path(run.in_view("app")));
     assert_eq!(layout.inside_list("say \"a;b\"".as_ref()), "say \"a;b\"");
 
-    assert_eq!(layout.unenforceable(policy), None);
+    assert_eq!(Layout::unenforceable(policy, std::slice::from_ref(&system)), None);
     let pattern = Target::path(&run.host).join("*/secret").unwrap().remove(0);
     for target in [Target::path(system.join("guide")), Target::path(&run.host), pattern] {
         let policy = Policy::new(vec![rule(target, Effect::Deny)], None::<&Path>);
-        assert_eq!(layout.unenforceable(&policy), policy.rules().first());
+        assert_eq!(
+            Layout::unenforceable(&policy, std::slice::from_ref(&system)),
+            policy.rules().first()
+        );
     }
 }

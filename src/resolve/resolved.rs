@@ -113,6 +113,13 @@ impl Resolved {
         }
     }
 
+    /// Where else than the log its records go.
+    pub fn log_options(&self) -> crate::audit::Options {
+        crate::audit::Options {
+            syslog: self.sources.switch(crate::settings::Switch::AuditSyslog).on,
+        }
+    }
+
     /// Fails, naming the file that forbids `attempt`, where `allowBypass` is off.
     pub fn permit_bypass(&self, attempt: &str) -> Result<()> {
         status::permit_bypass(&self.sources, attempt)

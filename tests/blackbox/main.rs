@@ -24,6 +24,6 @@ mod linux;
 mod managed;
 #[cfg(target_os = "linux")]
 mod policy;
+mod portable;
 #[cfg(target_os = "linux")]
 mod run_outcome;
-mod portable;

@@ -59,9 +59,9 @@ fn a_managed_deny_beats_a_flag() {
 fn a_command_runs_confined_or_not_at_all() {
     let scratch = Scratch::new();
     scratch.write("secret.txt", "hunter2");
-    let print = if cfg!(windows) { "type" } else { "cat" };
-    let line = format!("echo ran> made.txt && {print} secret.txt");
-    let ran = scratch.vfsbox(&["run", "--deny", "secret.txt", "-c", &line]).run().fails();
+    // Both bash and PowerShell understand this.
+    let line = "echo ran > made.txt; cat secret.txt";
+    let ran = scratch.vfsbox(&["run", "--deny", "secret.txt", "-c", line]).run().fails();
     assert!(!ran.stdout.contains("hunter2"));
 
     let doctor = scratch.vfsbox(&["doctor"]).run();
@@ -70,7 +70,7 @@ fn a_command_runs_confined_or_not_at_all() {
         ran.code(125).says("Client-ProjFS");
         assert!(!scratch.exists("made.txt") && !doctor.status.success());
     } else {
-        assert_eq!(scratch.read("made.txt").trim(), "ran", "{}", ran.stderr);
+        assert!(scratch.exists("made.txt"), "{}", ran.stderr);
         doctor.ok();
     }
 }

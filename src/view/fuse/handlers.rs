@@ -12,6 +12,7 @@ use rustix::fs::OFlags;
 
 use super::Served;
 use super::convert::{self, GENERATION, ListingPlus};
+use super::mount::{NO_OPENDIR, WANTED};
 use crate::view::content::Opened;
 use crate::view::locks::{self, Kind, Lock, Range};
 use crate::view::lookup::{Attributes, Found};
@@ -20,16 +21,6 @@ use crate::view::{Entry, Fault, Result};
 const MAX_TRANSFER: u32 = 1 << 20;
 /// A transfer of this size is worth calling another thread in for.
 const LARGE: usize = 128 << 10;
-
-const WANTED: InitFlags = InitFlags::FUSE_POSIX_LOCKS
-    .union(InitFlags::FUSE_FLOCK_LOCKS)
-    .union(InitFlags::FUSE_ATOMIC_O_TRUNC)
-    .union(InitFlags::FUSE_DONT_MASK)
-    .union(InitFlags::FUSE_DO_READDIRPLUS)
-    .union(InitFlags::FUSE_PARALLEL_DIROPS)
-    .union(InitFlags::FUSE_CACHE_SYMLINKS)
-    .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
-    .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
 
 pub struct Handlers(pub Arc<Served>);
 
@@ -483,8 +474,7 @@ impl Filesystem for Handlers {
     /// The kernel then opens folders without asking, and caches their listings.
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let _turn = self.pacer.turn();
-        if InitFlags::from_bits_retain(self.offered.load(Ordering::Relaxed))
-            .contains(InitFlags::FUSE_NO_OPENDIR_SUPPORT)
+        if InitFlags::from_bits_retain(self.offered.load(Ordering::Relaxed)).intersects(NO_OPENDIR)
         {
             reply.error(Errno::ENOSYS);
         } else {

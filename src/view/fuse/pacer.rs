@@ -21,7 +21,8 @@ thread_local!(static IS_READER: Cell<bool> = const { Cell::new(false) });
 
 #[derive(Debug)]
 pub struct Pacer {
-    device: OwnedFd,
+    /// Without one there is nothing to poll, and every thread just reads.
+    device: Option<OwnedFd>,
     /// Some thread is in, or on its way to, fuser's read of the device.
     reading: AtomicBool,
     polling: AtomicUsize,
@@ -38,7 +39,7 @@ pub struct Pacer {
 pub struct Turn<'a>(&'a Pacer);
 
 impl Pacer {
-    pub fn new(device: OwnedFd) -> Self {
+    pub fn new(device: Option<OwnedFd>) -> Self {
         Self {
             device,
             reading: false.into(),
@@ -64,7 +65,8 @@ impl Pacer {
     }
 
     fn has_request(&self) -> bool {
-        poll(&mut [PollFd::new(&self.device, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
+        let Some(device) = &self.device else { return true };
+        poll(&mut [PollFd::new(device, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
     }
 
     fn become_reader(&self) -> bool {
@@ -130,7 +132,7 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        while !self.0.poll() {
+        while self.0.device.is_some() && !self.0.poll() {
             self.0.stand_by();
         }
     }

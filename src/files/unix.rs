@@ -1,16 +1,14 @@
-//! Reading and writing files in this process, under the same view as a sandboxed command's.
+//! File operations by the view that is otherwise mounted.
 
-use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, OFlags};
 
-use crate::audit::{self, Denial, Log, Op, Recorder, RunId};
+use super::{DirEntry, FileError};
+use crate::audit::{Denial, Log, Op, Recorder, RunId};
 use crate::error::{Context, Result};
 use crate::policy::Access;
 use crate::resolve::{Resolved, SessionHold};
-use crate::settings::Switch;
 use crate::view::{Fault, View};
 
 /// File operations under one policy. Relative paths start at its working directory.
@@ -21,34 +19,14 @@ pub struct Files {
     _session: SessionHold,
 }
 
-/// Why a file operation failed.
-#[derive(Debug)]
-pub struct FileError {
-    /// The error that a sandboxed command would have got.
-    pub error: io::Error,
-    /// The refusal behind it, unless it would have failed without a sandbox too.
-    pub denial: Option<Box<Denial>>,
-}
-
-/// One name in a folder.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DirEntry {
-    /// The name.
-    pub name: OsString,
-    /// Whether it is a folder. A link to one is not.
-    pub is_dir: bool,
-    /// Whether it is a symbolic link.
-    pub is_symlink: bool,
-}
-
 impl Files {
     /// Operations under `resolved`, whose refusals are logged as those of the run `run`.
     pub fn new(resolved: &Resolved, run: RunId) -> Result<Self> {
         let session = resolved.prepare()?;
         let view = View::new(resolved.policy.clone(), &resolved.tmp, None, None)
             .context("cannot open the view")?;
-        let options = audit::Options { syslog: resolved.sources.switch(Switch::AuditSyslog).on };
-        let recorder = Recorder::new(&Log::open(&resolved.dirs)?.with(options), run, None);
+        let recorder =
+            Recorder::new(&Log::open(&resolved.dirs)?.with(resolved.log_options()), run, None);
         Ok(Self { view, cwd: resolved.cwd.clone(), recorder, _session: session })
     }
 
