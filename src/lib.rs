@@ -9,7 +9,7 @@ pub mod doctor;
 mod error;
 pub mod files;
 pub mod guard;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod hostfs;
 pub mod launch;
 pub mod mcp;
@@ -27,9 +27,18 @@ pub mod session;
 pub mod settings;
 pub mod suggest;
 mod text;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod view;
 #[cfg(unix)]
 mod wire;
+
+// macFUSE takes no notifications, so there nothing calls the half of these that keeps a kernel's
+// caches true. They are no part of the interface.
+#[cfg(target_os = "macos")]
+#[doc(hidden)]
+pub mod hostfs;
+#[cfg(target_os = "macos")]
+#[doc(hidden)]
+pub mod view;
 
 pub use error::{Error, Result};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use regex_lite::Regex;
 
@@ -111,8 +112,11 @@ impl Filter {
 pub const FILE: &str = "REGULAR-FILE";
 pub const FOLDER: &str = "DIRECTORY";
 
+/// Whether it allows, and where.
+type Rule = (bool, Rc<Vec<Filter>>);
+
 /// For each operation as it is written, its rules in order.
-pub struct Seatbelt(HashMap<String, Vec<(bool, std::rc::Rc<Vec<Filter>>)>>);
+pub struct Seatbelt(HashMap<String, Vec<Rule>>);
 
 impl Seatbelt {
     pub fn new(profile: &Profile) -> Self {
@@ -131,7 +135,7 @@ impl Seatbelt {
                 }
                 _ => None,
             });
-            let rule = (action == "allow", std::rc::Rc::new(filters.collect()));
+            let rule = (action == "allow", Rc::new(filters.collect()));
             for operation in rest {
                 if let Form::Atom(operation) = operation {
                     rules.entry(operation.clone()).or_default().push(rule.clone());
