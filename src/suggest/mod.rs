@@ -128,9 +128,10 @@ fn proposed(hints: &[Hint]) -> impl Iterator<Item = &Grant> {
 fn replace(hints: &mut [Hint], replacements: &HashMap<Grant, Grant>) {
     for hint in hints {
         let Advice::Propose(grants) = &mut hint.advice else { continue };
-        for grant in grants {
+        for grant in &mut *grants {
             replacements.get(grant).into_iter().for_each(|other| grant.clone_from(other));
         }
+        grants.dedup();
     }
 }
 

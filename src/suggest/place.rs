@@ -80,11 +80,14 @@ impl<'a> Places<'a> {
     /// The grants that would let a command past `denial`, the one that covers it first.
     pub fn needed(&self, denial: &Denial) -> Vec<Grant> {
         let path = Path::new(&denial.path);
-        let written = |path: &Path, op| {
-            self.installation(path).unwrap_or_else(|| vec![self.to_write(path, op)])
-        };
         if let Some(destination) = self.destination(path) {
-            return written(&destination, Op::Mkdir);
+            return self.needed(&Denial {
+                path: destination.into(),
+                op: Op::Mkdir,
+                access: Access::Write,
+                via: None,
+                ..denial.clone()
+            });
         }
         if denial.is_search_for_program()
             && let Some(program) = on_host(self.resolved).map(|program| canonical(&program))
@@ -101,7 +104,7 @@ impl<'a> Places<'a> {
             {
                 vec![Grant::folder(&self.resolved.workspace)]
             }
-            _ => written(path, denial.op),
+            _ => self.installation(path).unwrap_or_else(|| vec![self.to_write(path, denial.op)]),
         }
     }
 

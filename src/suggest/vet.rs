@@ -88,7 +88,6 @@ impl<'a> Vetter<'a> {
         }
         let grants = self.places.needed(denial);
         match grants.iter().find_map(|grant| self.objection(grant)) {
-            Some(Advice::Respect) => Advice::Decline("the folder that it needs is denied".into()),
             Some(advice) => advice,
             None if holds_secrets(&real) => {
                 self.by_hand(grant_of(&real, access), Caution::Credentials)
@@ -189,7 +188,14 @@ impl<'a> Vetter<'a> {
             grant_of(folder.unwrap_or(path), access)
         };
         match (rule.effect, access) {
-            (Effect::Deny, _) | (Effect::Seal, Access::Write) => Some(Advice::Respect),
+            (Effect::Deny, _) | (Effect::Seal, Access::Write) => {
+                let (written, source) =
+                    (rule.written.as_deref().unwrap_or("a rule"), rule.source.label());
+                Some(Advice::Decline(format!(
+                    "no grant overrides {} ({source})",
+                    text::show(written)
+                )))
+            }
             (Effect::Protect | Effect::Blank, _) => {
                 Some(self.by_hand(protected(), Caution::Credentials))
             }

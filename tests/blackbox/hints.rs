@@ -220,7 +220,7 @@ fn what_must_not_be_proposed_is_explained_and_never_saved() {
         ("touch .git/hooks/pre-commit", "it can run code on the host"),
         ("mv .git/HEAD ~/moved", "too much to propose"),
         ("ls ~/.config", "too much to propose"),
-        ("cat ~/.config/vfsbox/settings.json", "never lifted"),
+        ("cat ~/.config/vfsbox/settings.json", "vfsbox's own folders"),
     ] {
         user.inside(&[], script).fails();
         let said = suggest(&user, &["--apply"]);
