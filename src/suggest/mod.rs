@@ -3,6 +3,7 @@
 //! What is refused is the command's choice, so nothing here is proposed on its word alone: each
 //! grant is held against the policy, the built-in protections and the managed limits.
 
+mod goal;
 mod grant;
 mod place;
 mod summary;
@@ -18,6 +19,7 @@ pub use grant::{Grant, save};
 pub use summary::{Summary, not_started};
 pub use table::Table;
 
+use self::goal::Goals;
 use self::place::Places;
 use self::vet::Vetter;
 use crate::Result;
@@ -71,12 +73,17 @@ pub struct Hint {
 
 /// A hint for each of `records` under the policy of `resolved`, the weightiest first.
 pub fn hints(resolved: &Resolved, records: &[Record]) -> Vec<Hint> {
-    let places = Places::new(resolved, records);
+    let places = Places::new(resolved);
+    let goals = Goals::new(resolved, &places, records);
     let vetter = Vetter::new(resolved, &places);
-    let hint = |(weight, record): (Weight, &Record)| Hint {
-        advice: vetter.advise(&record.denial),
-        record: record.clone(),
-        weight,
+    let hint = |(weight, record): (Weight, &Record)| {
+        let goal =
+            std::iter::successors(goals.beyond(&record.denial), |step| goals.beyond(step)).last();
+        Hint {
+            advice: vetter.advise(goal.as_ref().unwrap_or(&record.denial)),
+            record: record.clone(),
+            weight,
+        }
     };
     let mut hints: Vec<_> =
         audit::by_weight(records, &resolved.cwd).into_iter().map(hint).collect();
@@ -138,10 +145,11 @@ fn replace(hints: &mut [Hint], replacements: &HashMap<Grant, Grant>) {
 /// Turns enough grants of one level in one folder into a grant of that folder.
 fn merge_siblings(hints: &mut [Hint], places: &Places, vetter: &Vetter) {
     let mut families = HashMap::<_, HashSet<&Grant>>::default();
-    for grant in
-        proposed(hints).filter(|grant| matches!(grant, Grant::Read(_) | Grant::Write { .. }))
-    {
-        if let Some((path, access)) = grant.opens()
+    for hint in &*hints {
+        // Grants that come as a set are exactly what an installer needs already.
+        if let Advice::Propose(grants) = &hint.advice
+            && let [grant @ (Grant::Read(_) | Grant::Write { .. })] = &grants[..]
+            && let Some((path, access)) = grant.opens()
             && let Some(folder) = places.merged(path)
         {
             families.entry((folder, access)).or_default().insert(grant);

@@ -1,13 +1,12 @@
 //! Which paths a refused command needs: enough to get it through, and as little else as can be.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Grant;
-use crate::audit::{Denial, Op, Record};
+use crate::audit::{Denial, Op};
 use crate::policy::{Access, Source};
-use crate::resolve::{Resolved, canonical, normalise};
+use crate::resolve::{Resolved, canonical};
 
 /// The folders in the home that all programs share, each keeping its own folder in them.
 #[rustfmt::skip]
@@ -36,20 +35,15 @@ pub(super) struct Places<'a> {
     resolved: &'a Resolved,
     home: &'a Path,
     shared: Vec<PathBuf>,
-    /// The folders that the command was not allowed to make.
-    made: BTreeSet<&'a Path>,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(resolved: &'a Resolved, records: &'a [Record]) -> Self {
+    pub fn new(resolved: &'a Resolved) -> Self {
         let home = &resolved.home;
         let moved = SHARED_VARIABLES.iter().filter_map(|name| resolved.env.get(OsStr::new(name)));
         let shared = (SHARED.iter().map(|name| home.join(name)).chain(moved.map(PathBuf::from)))
             .flat_map(|folder| [canonical(&folder), folder]);
-        let made =
-            records.iter().map(|record| &record.denial).filter(|denial| denial.op == Op::Mkdir);
-        let made = made.map(|denial| Path::new(&denial.path)).collect();
-        Self { resolved, home, shared: shared.collect(), made }
+        Self { resolved, home, shared: shared.collect() }
     }
 
     /// Whether `path` is too much to propose even when a command asks for exactly that.
@@ -80,21 +74,6 @@ impl<'a> Places<'a> {
     /// The grants that would let a command past `denial`, the one that covers it first.
     pub fn needed(&self, denial: &Denial) -> Vec<Grant> {
         let path = Path::new(&denial.path);
-        if let Some(destination) = self.destination(path) {
-            return self.needed(&Denial {
-                path: destination.into(),
-                op: Op::Mkdir,
-                access: Access::Write,
-                via: None,
-                ..denial.clone()
-            });
-        }
-        if denial.is_search_for_program()
-            && let Some(program) = on_host(self.resolved).map(|program| canonical(&program))
-            && program.starts_with(path)
-        {
-            return vec![Grant::Read(program)];
-        }
         let linked = denial.via.as_ref().and_then(|via| self.link_target(via.as_ref(), path));
         match (denial.access, linked) {
             (Access::Read, linked) => vec![Grant::Read(linked.unwrap_or_else(|| path.into()))],
@@ -104,7 +83,9 @@ impl<'a> Places<'a> {
             {
                 vec![Grant::folder(&self.resolved.workspace)]
             }
-            _ => self.installation(path).unwrap_or_else(|| vec![self.to_write(path, denial.op)]),
+            _ => self
+                .installation(path, denial.op)
+                .unwrap_or_else(|| vec![self.to_write(path, denial.op)]),
         }
     }
 
@@ -115,27 +96,8 @@ impl<'a> Places<'a> {
         targets.find(|target| path.starts_with(target) && self.is_one_purpose(target))
     }
 
-    /// `mkdir -p` is refused at the first folder that it cannot see. If that one exists, the command
-    /// was on its way to something beneath, which another refusal or its own words may name.
-    fn destination(&self, folder: &Path) -> Option<PathBuf> {
-        if !self.made.contains(folder) || !folder.is_dir() {
-            return None;
-        }
-        let words = self.resolved.request.command.iter().filter_map(|word| word.to_str());
-        let words =
-            words.flat_map(|word| word.split(|c: char| c.is_whitespace() || "\"';&|=".contains(c)));
-        let named =
-            words.map(|word| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
-                Some(rest) => self.home.join(rest),
-                None => normalise(&self.resolved.cwd.join(word)),
-            });
-        let mut places = self.made.iter().map(PathBuf::from).chain(named);
-        places
-            .find(|place| place.starts_with(folder) && place != folder && !self.is_too_wide(place))
-    }
-
     /// The places that a global install writes, if `path` is in one.
-    fn installation(&self, path: &Path) -> Option<Vec<Grant>> {
+    fn installation(&self, path: &Path, op: Op) -> Option<Vec<Grant>> {
         let known = INSTALLS.iter().find_map(|places| {
             let mut places: Vec<_> = places.iter().map(|place| self.home.join(place)).collect();
             let is_ours =
@@ -156,7 +118,7 @@ impl<'a> Places<'a> {
             })
         };
         let new_prefix = || {
-            (self.made.contains(path) && path.ends_with("lib"))
+            (op == Op::Mkdir && path.ends_with("lib"))
                 .then(|| vec![path.into(), path.with_file_name("bin")])
         };
         let grant = |path: PathBuf| Grant::Write {
@@ -188,7 +150,9 @@ impl<'a> Places<'a> {
             }
             (None, Some(parent)) if op != Op::Mkdir && !parent.exists() => Grant::folder(parent),
             // Only a grant of its folder lets a name come or go, however wide that folder is.
-            _ if matches!(op, Op::Rename | Op::Remove | Op::Link | Op::Symlink) => {
+            _ if matches!(op, Op::Rename | Op::Remove | Op::Link | Op::Symlink)
+                || is_temporary(path) =>
+            {
                 Grant::folder(path.parent().unwrap_or(path))
             }
             _ => Grant::Write { path: path.into(), is_folder: op == Op::Mkdir },
@@ -202,15 +166,12 @@ impl<'a> Places<'a> {
     }
 }
 
-/// Where a shell outside the sandbox would find the command's program, with the links in its folder resolved.
-pub(super) fn on_host(resolved: &Resolved) -> Option<PathBuf> {
-    let program = resolved.request.command.first()?;
-    let search = resolved
-        .env
-        .get(OsStr::new("PATH"))
-        .filter(|_| Path::new(program).components().count() == 1);
-    let folders = search.map_or(vec![PathBuf::new()], |list| std::env::split_paths(list).collect());
-    let mut paths = folders.iter().map(|folder| resolved.cwd.join(folder).join(program));
-    let path = paths.find(|path| path.is_file())?;
-    Some(canonical(path.parent()?).join(path.file_name()?))
+/// Whether `path` looks like a lock or a copy to rename. Making one beforehand would not help.
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_marked = name
+        .split(['.', '-', '_'])
+        .any(|word| word.starts_with("tmp") || matches!(word, "lock" | "swp" | "journal" | "new"));
+    let has_original = path.extension().is_some() && path.with_extension("").is_file();
+    !path.exists() && (is_marked || has_original)
 }

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use super::place::on_host;
+use super::goal::on_host;
 use super::{Grant, Hint, Table, grants, hints, notable};
 use crate::audit::{Denial, Op, Record, Weight};
 use crate::launch::{Exit, Outcome};

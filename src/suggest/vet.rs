@@ -159,7 +159,7 @@ impl<'a> Vetter<'a> {
         let decline = |why: &str| Some(Advice::Decline(why.into()));
         if self.places.is_too_wide(path) || self.places.is_too_wide(&real) {
             let path = text::quote_path(&real, &self.resolved.home);
-            decline(&format!("all of {path} is too much to propose; grant what it needs in there"))
+            decline(&format!("it would take all of {path}, which is too much to propose"))
         } else if !self.resolved.limits.permit(access, &real) {
             decline(FORBIDDEN)
         } else if let Some(advice) =

@@ -137,6 +137,32 @@ fn a_write_gets_the_programs_own_folder_which_may_have_to_be_made() {
 }
 
 #[test]
+fn a_folder_on_the_way_is_not_granted_for_the_sake_of_what_lies_beyond() {
+    let user = Scratch::new();
+    user.outside("mkdir -p ~/.config ~/work/{a,b}; touch ~/work/a/x").ok();
+    user.inside(&[], "cd ~/work/a").fails();
+    assert_eq!(proposed(&user, &[]), ["--ro ~/work/a"]);
+    follow_hint(&user, "", "realpath -e ~/work/a/x", "--ro ~/work/a/x");
+    user.inside(&[], "ls ~/work || cat ~/work/a/x").fails();
+    assert_eq!(proposed(&user, &[]), ["--ro ~/work"]);
+
+    user.write(
+        "app.py",
+        "import os\nos.makedirs(os.path.expanduser('~/.config/app'), exist_ok=True)",
+    );
+    follow_hint(&user, "", "python3 app.py", "--rw ~/.config/app (first: mkdir -p ~/.config/app)");
+}
+
+#[test]
+fn an_installers_places_do_not_grow_into_their_folder() {
+    let user = Scratch::new();
+    user.outside("mkdir -p ~/.cargo/bin; touch ~/.cargo/.crates{.toml,2.json}").ok();
+    user.inside(&[], "echo >> ~/.cargo/.crates.toml").fails();
+    let places = ["--rw ~/.cargo/.crates.toml", "--rw ~/.cargo/bin", "--rw ~/.cargo/.crates2.json"];
+    assert_eq!(proposed(&user, &[]), places);
+}
+
+#[test]
 fn hints_survive_the_shell_and_the_settings_whatever_the_name() {
     let user = Scratch::new();
     let pasted = |name: &str, quoted: &str| {
@@ -219,6 +245,7 @@ fn what_must_not_be_proposed_is_explained_and_never_saved() {
         ("echo x >> ~/.bashrc", "it can run code on the host"),
         ("touch .git/hooks/pre-commit", "it can run code on the host"),
         ("mv .git/HEAD ~/moved", "too much to propose"),
+        ("git config --global user.name x || false", "all of ~, which is too much"),
         ("ls ~/.config", "too much to propose"),
         ("cat ~/.config/vfsbox/settings.json", "vfsbox's own folders"),
     ] {
