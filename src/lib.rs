@@ -7,7 +7,6 @@ pub mod dial;
 pub mod dirs;
 pub mod doctor;
 mod error;
-pub mod files;
 pub mod guard;
 #[cfg(target_os = "linux")]
 mod hostfs;
@@ -19,6 +18,7 @@ pub mod policy;
 #[cfg(any(windows, all(test, target_os = "linux")))]
 pub mod projection;
 pub mod resolve;
+mod sandbox;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 pub mod seatbelt;
 #[cfg(target_os = "linux")]
@@ -29,7 +29,6 @@ pub mod suggest;
 mod text;
 #[cfg(target_os = "linux")]
 mod view;
-#[cfg(unix)]
 mod wire;
 
 // macFUSE takes no notifications, so there nothing calls the half of these that keeps a kernel's
@@ -42,3 +41,8 @@ pub mod hostfs;
 pub mod view;
 
 pub use error::{Error, Result};
+pub use launch::Exit;
+pub use policy::{Access, Reason, Source};
+pub use sandbox::{
+    Builder, Child, Command, DirEntry, FileError, Files, Input, Kind, Output, Refusal, Sandbox,
+};

@@ -1,6 +1,7 @@
 //! The ways to run a command that are compared, each set up to do the same job: the project and
 //! the caches are writable, and the sandboxes deny the same secrets as far as they can.
 
+use std::cell::{RefCell, RefMut};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -9,8 +10,9 @@ use std::{env, fs, thread};
 use serde_json::json;
 
 use crate::Result;
+use crate::client::Client;
 use crate::host::{self, CACHES, Host};
-use crate::workloads::{PATTERNS, Workload};
+use crate::workloads::{PATTERNS, RUN, Workload};
 
 pub const NAMES: [&str; 8] =
     ["native", "vfsbox", "bubblewrap", "mxc", "codex", "srt", "fuse-overlayfs", "bindfs"];
@@ -84,6 +86,7 @@ pub struct Entrant<'a> {
     own: PathBuf,
     /// A FUSE peer's daemon, in namespaces of its own.
     daemon: Option<Child>,
+    client: RefCell<Option<Client>>,
 }
 
 impl<'a> Entrant<'a> {
@@ -95,7 +98,8 @@ impl<'a> Entrant<'a> {
     ) -> Result<Self> {
         let own = host.work.join("contenders").join(&contender.name);
         fs::create_dir_all(&own)?;
-        let mut entrant = Self { contender, host, workload, project, own, daemon: None };
+        let mut entrant =
+            Self { contender, host, workload, project, own, daemon: None, client: None.into() };
         let (denied, writable) = (entrant.denied(), entrant.writable());
         match contender.kind {
             Kind::Codex => {
@@ -135,6 +139,10 @@ impl<'a> Entrant<'a> {
 
     /// What runs `line` in the project's folder `dir`. Only a line that needs a shell gets one.
     pub fn command(&self, dir: &str, line: &str) -> Result<Command> {
+        self.command_by(RUN, dir, line)
+    }
+
+    fn command_by(&self, subcommand: &[&str], dir: &str, line: &str) -> Result<Command> {
         let line = line.replace("$OUT", &self.out());
         let words = match shlex::split(&line) {
             Some(words) if !line.contains(['|', '&', ';', '*', '$']) => words,
@@ -152,7 +160,7 @@ impl<'a> Entrant<'a> {
         match self.contender.kind {
             Kind::Native => command.args(rest),
             Kind::Vfsbox => {
-                command.args(["run", "--quiet"]).args(self.workload.flags);
+                command.args(subcommand).args(self.workload.flags);
                 command.args(self.denied().iter().flat_map(|pattern| ["--deny", pattern]));
                 command.arg("--").args(rest)
             }
@@ -194,6 +202,24 @@ impl<'a> Entrant<'a> {
     /// Runs `line` at the project's root, and gives its output.
     pub fn run(&self, line: &str) -> Result<String> {
         host::stdout(line, self.command(".", line)?.output()?)
+    }
+
+    /// The client of the server that `line` starts.
+    pub fn client(&self, line: &str) -> Result<RefMut<'_, Client>> {
+        let client = match self.client.take() {
+            Some(client) => client,
+            None => Client::start(self.command_by(self.workload.subcommand, ".", line)?)?,
+        };
+        Ok(RefMut::map(self.client.borrow_mut(), |kept| kept.insert(client)))
+    }
+
+    /// The library's sandbox, with the policy that the other workloads have.
+    pub fn sandbox(&self) -> Result<vfsbox::Sandbox> {
+        let command = self.host.command(&self.contender.program, self.project);
+        let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let builder = vfsbox::Sandbox::builder().environment(variables).cwd(self.project);
+        let builder = builder.binary(&self.contender.program);
+        Ok(self.denied().iter().fold(builder, vfsbox::Builder::deny).build()?)
     }
 
     /// Drops what it keeps between commands.
@@ -240,6 +266,7 @@ impl<'a> Entrant<'a> {
 
 impl Drop for Entrant<'_> {
     fn drop(&mut self) {
+        self.client.take();
         let _ = self.cool();
         if let Some(daemon) = &mut self.daemon {
             let _ = daemon.kill();

@@ -3,6 +3,7 @@
 //! `bench/run` starts it. To add a workload, add an entry to `workloads.rs`.
 
 mod chart;
+mod client;
 mod contender;
 mod fixture;
 mod host;

@@ -98,6 +98,17 @@ fn sample(
     for step in &workload.steps {
         match step {
             Step::Outside(script) => drop(host.sh(project, script)?),
+            Step::Ask { server, request, times } => {
+                let (mut client, started) = (entrant.client(server)?, Instant::now());
+                (0..*times).try_for_each(|_| client.ask(request))?;
+                millis += started.elapsed().as_secs_f64() * 1e3;
+            }
+            Step::Spawn(program) => {
+                let (sandbox, started) = (entrant.sandbox()?, Instant::now());
+                let output = sandbox.command(program).output()?;
+                millis += started.elapsed().as_secs_f64() * 1e3;
+                output.success().then_some(()).ok_or_else(|| format!("{output:?}"))?;
+            }
             Step::Run(dir, line) => {
                 let commands = (0..workload.copies).map(|_| entrant.command(dir, line));
                 let mut commands = commands.collect::<Result<Vec<_>>>()?;

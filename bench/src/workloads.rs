@@ -17,7 +17,9 @@ pub struct Workload {
     pub check: &'static str,
     /// Contenders besides vfsbox.
     pub peers: Vec<&'static str>,
-    /// More flags for `vfsbox run`.
+    /// The subcommand that is timed.
+    pub subcommand: &'static [&'static str],
+    /// More flags for it.
     pub flags: &'static [&'static str],
     /// How many of [`PATTERNS`] are denied.
     pub patterns: usize,
@@ -34,6 +36,10 @@ pub enum Step {
     Run(&'static str, String),
     /// An untimed script on the host.
     Outside(String),
+    /// A request, timed this many times over, to the MCP server that a line starts and that is kept.
+    Ask { server: &'static str, request: &'static str, times: usize },
+    /// A timed launch of a program through the library that the benchmark is built with.
+    Spawn(&'static str),
 }
 
 pub const PATTERNS: [&str; 15] = [
@@ -54,6 +60,7 @@ pub const PATTERNS: [&str; 15] = [
     "**/.htpasswd",
 ];
 
+pub const RUN: &[&str] = &["run", "--quiet"];
 const SANDBOXES: &[&str] = &["bubblewrap", "mxc", "codex", "srt"];
 /// Once started, the mount-based sandboxes cost the same, so bubblewrap stands for them.
 const FILESYSTEMS: &[&str] = &["bubblewrap", "fuse-overlayfs", "bindfs"];
@@ -72,6 +79,7 @@ pub fn all() -> Vec<Workload> {
     all.extend(files());
     all.extend(builds());
     all.extend(network());
+    all.extend(agents());
     all.push(agents_hour());
     all.extend(untuned());
     all
@@ -168,6 +176,31 @@ fn network() -> [Workload; 3] {
     ]
 }
 
+fn agents() -> [Workload; 3] {
+    // It does next to nothing, so whatever vfsbox adds shows in full.
+    const SERVER: &str = "python3 -c \"import json, sys\nfor line in sys.stdin:\n id = json.loads(line).get('id')\n \
+        if id: print(json.dumps({'id': id, 'result': {}}), flush=True)\"";
+    const SHELL: &str =
+        r#""method":"tools/call","params":{"name":"shell","arguments":{"command":"true"}}"#;
+    let of = |name, subcommand, step| Workload {
+        subcommand,
+        steps: vec![step],
+        ..work(name, fixture::SMALL, "")
+    };
+    // A launch has a budget of 3 ms, and a call may take as much again.
+    let alone = |workload| Workload { peers: Vec::new(), ..workload }.target(2.0, "launch/vfsbox");
+    [
+        of(
+            "mcp-500-pings",
+            &["mcp"],
+            Step::Ask { server: SERVER, request: r#""method":"ping""#, times: 500 },
+        )
+        .target(1.05, "native"),
+        alone(of("tools-shell", &["tools"], Step::Ask { server: "", request: SHELL, times: 1 })),
+        alone(of("library-launch", RUN, Step::Spawn("/bin/true"))),
+    ]
+}
+
 /// Two hundred commands in the proportions that agents use, with an editor at work outside.
 fn agents_hour() -> Workload {
     const COMMANDS: [(&str, &str); 20] = [
@@ -230,6 +263,7 @@ fn work(name: &str, fixture: Fixture, line: &str) -> Workload {
         prepare: "",
         check: "",
         peers: vec!["native"],
+        subcommand: RUN,
         flags: &[],
         patterns: 2,
         copies: 1,

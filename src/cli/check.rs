@@ -189,11 +189,7 @@ fn remedy(resolved: &Resolved, path: &Path, access: Access) -> String {
 }
 
 fn about_host(resolved: &Resolved, host: &str) -> Result<Answer> {
-    let target = match url::Url::parse(host).ok().filter(url::Url::has_host) {
-        Some(url) => Endpoint::of_url(&url),
-        None => Endpoint::parse(host, 443),
-    };
-    let target = target.context(format_args!("--host {}", show(host)))?;
+    let target = Endpoint::of_text(host).context(format_args!("--host {}", show(host)))?;
     if !resolved.enabled {
         return Ok(Answer::allowed(Access::Connect, OFF));
     }

@@ -11,8 +11,10 @@ mod policy;
 mod ps;
 mod report;
 mod run;
+mod server;
 mod status;
 mod suggest;
+mod tools;
 mod wrap;
 
 use std::io::{ErrorKind, Write};
@@ -21,6 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Context, Result};
+use crate::resolve::ServerKind;
 
 /// vfsbox itself failed, and the command did not start or lost its view.
 const FAILED: u8 = 125;
@@ -53,6 +56,16 @@ enum Command {
     Suggest(suggest::Args),
     /// Change your settings, in a dialog or from a script
     Config(config::Args),
+    /// Run an MCP server in the sandbox
+    Mcp(server::Args),
+    /// Run a language server in the sandbox
+    Lsp(server::Args),
+    /// Offer sandboxed shell, search and file tools as an MCP server
+    Tools(crate::resolve::Request),
+    #[command(hide = true, name = crate::mcp::search::SUBCOMMAND)]
+    Search,
+    #[command(hide = true, name = crate::sandbox::link::SUBCOMMAND)]
+    Hosted { of_version: String },
     /// Put the local servers of an MCP client's config behind vfsbox
     Wrap(wrap::Args),
     /// Undo `wrap`
@@ -82,6 +95,11 @@ impl Command {
             Self::Log(args) => args.execute(),
             Self::Suggest(args) => args.execute(),
             Self::Config(args) => args.execute(),
+            Self::Mcp(args) => args.execute(ServerKind::Mcp),
+            Self::Lsp(args) => args.execute(ServerKind::Lsp),
+            Self::Tools(request) => tools::serve(request),
+            Self::Search => tools::search(),
+            Self::Hosted { of_version } => tools::hosted(&of_version),
             Self::Wrap(args) => args.execute(),
             Self::Unwrap(config) => config.restore(),
             #[cfg(target_os = "linux")]

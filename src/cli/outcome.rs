@@ -17,8 +17,8 @@ pub fn say(text: impl fmt::Display) {
     let _ = anstream::stderr().write_all(text.to_string().as_bytes());
 }
 
-/// Runs `job`, saying beforehand what the user should know, and afterwards why it did not start.
-pub fn launch(resolved: &Resolved, job: Job) -> Result<Outcome> {
+/// Says what the user should know before anything runs.
+pub fn warn(resolved: &Resolved) {
     for warning in &resolved.warnings {
         say(format_args!("vfsbox: {warning}\n"));
     }
@@ -30,6 +30,11 @@ pub fn launch(resolved: &Resolved, job: Job) -> Result<Outcome> {
         };
         say(format_args!("vfsbox: running unconfined: the sandbox is {why}\n"));
     }
+}
+
+/// Runs `job`, saying beforehand what the user should know, and afterwards why it did not start.
+pub fn launch(resolved: &Resolved, job: Job) -> Result<Outcome> {
+    warn(resolved);
     let outcome = launch::run(resolved, job).map_err(doctor::explain)?;
     if let Some(why) = suggest::not_started(resolved, &outcome) {
         say(format_args!("vfsbox: {why}\n"));
@@ -37,14 +42,14 @@ pub fn launch(resolved: &Resolved, job: Job) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// Prints each new refusal but a probe, with its fix, as it happens.
-pub fn live_reporter(resolved: &Resolved) -> Observer {
-    let resolved = resolved.clone();
+/// Prints each new refusal of the server `name` but a probe, with its fix, as it happens.
+pub fn live_reporter(resolved: &Resolved, name: &str) -> Observer {
+    let (resolved, name) = (resolved.clone(), crate::text::quote(name));
     Arc::new(move |record: &Record| {
         if record.denial.weight(&resolved.cwd) < Weight::Probe {
             let hints = suggest::hints(&resolved, slice::from_ref(record));
             let rows = hints.iter().map(|hint| (&hint.record, Some(&hint.advice)));
-            say(format_args!("vfsbox: refused{}", Table::of(&resolved).rows(rows)));
+            say(format_args!("vfsbox: {name} was refused{}", Table::of(&resolved).rows(rows)));
         }
     })
 }

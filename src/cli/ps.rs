@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::Result;
 use crate::dirs::Dirs;
 use crate::server::{self, RunStatus, ViewStatus};
+use crate::settings::Snapshot;
 use crate::text::show;
 
 /// Enough of a view's id to tell it from the others.
@@ -49,7 +50,7 @@ fn json(views: &[ViewStatus]) -> String {
     let run = |run: &RunStatus| {
         json!({
             "run": run.run.to_string(), "pid": run.pid, "name": run.name, "program": run.program,
-            "workspace": run.workspace, "started": run.started,
+            "workspace": run.workspace, "started": run.started, "needsRestart": is_stale(run),
         })
     };
     let view = |view: &ViewStatus| {
@@ -84,10 +85,16 @@ fn table(views: &[ViewStatus]) -> String {
             let age =
                 span(jiff::Timestamp::now().duration_since(run.started).as_secs().unsigned_abs());
             let what = show(run.name.as_ref().unwrap_or(&run.program));
-            let _ = writeln!(text, "  run {}  pid {}  {what}  for {age}", run.run, run.pid);
+            let stale =
+                if is_stale(run) { "  needs a restart: its settings have changed" } else { "" };
+            let _ = writeln!(text, "  run {}  pid {}  {what}  for {age}{stale}", run.run, run.pid);
         }
     }
     text
+}
+
+fn is_stale(run: &RunStatus) -> bool {
+    run.settings.as_ref().is_some_and(Snapshot::is_stale)
 }
 
 fn span(seconds: u64) -> String {

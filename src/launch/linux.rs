@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use vfsbox_linux::{Event, Sandbox, Spec};
 
 use super::{Exit, Launch};
@@ -41,6 +42,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         program: job.command[0].to_string_lossy().into(),
         workspace: resolved.workspace.to_string_lossy().into(),
         started: jiff::Timestamp::now(),
+        settings: resolved.snapshot.clone(),
     };
     let (server, namespaces) = Connection::join(
         &Plan::new(resolved),
@@ -63,6 +65,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         port: proxy.as_ref().map(|proxy| proxy.port),
     };
     let mut sandbox = Sandbox::start(&namespaces, &spec).map_err(Error::new)?;
+    job.kill_switch.arm(sandbox.killer());
 
     let hear = || match server.hear()? {
         Heard::Refused(record) => {
@@ -91,9 +94,13 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
 
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
-        Ok(mut child) => vfsbox_linux::wait_forwarding(&mut child)
-            .map(exit_of)
-            .context("cannot wait for the command"),
+        Ok(mut child) => {
+            let process = pidfd_open(Pid::from_child(&child), PidfdFlags::empty());
+            let process = process.context("cannot watch the command")?;
+            job.kill_switch.arm(move || _ = pidfd_send_signal(&process, Signal::KILL));
+            let status = vfsbox_linux::wait_forwarding(&mut child);
+            status.map(exit_of).context("cannot wait for the command")
+        }
         Err(error) => Ok(Exit::unstarted(&error)),
     }
 }

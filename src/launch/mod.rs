@@ -4,12 +4,14 @@
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod backend;
+mod switch;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::process::Command;
 use std::sync::Arc;
 
+pub use self::switch::KillSwitch;
 use crate::audit::{Denial, Log, Record, Recorder, RunId};
 use crate::error::{Error, Result};
 use crate::resolve::Resolved;
@@ -33,10 +35,12 @@ pub struct Job {
     pub stdin: Option<File>,
     /// Hears of refusals as they happen.
     pub observer: Option<Observer>,
+    /// Ends the command, and in a sandbox all it started, from another thread.
+    pub kill_switch: KillSwitch,
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Exit {
     /// The command exited with this status.
     Code(i32),

@@ -1,5 +1,8 @@
 //! MCP and language servers: running other people's, and vfsbox's own.
 
-pub mod lsp;
+mod answers;
+mod lsp;
 pub mod search;
+pub mod server;
+pub mod tools;
 pub mod wrap;

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Context, Result};
 use crate::text::show;
 
+/// The hidden subcommand.
+pub const SUBCOMMAND: &str = "search";
 /// The most lines that a search gives.
 const MAX_LINES: usize = 500;
 /// A longer line is cut, as minified code would fill the answer.
@@ -127,13 +129,14 @@ fn files(
     glob: Option<&str>,
     include_ignored: bool,
 ) -> Result<impl Iterator<Item = PathBuf>> {
-    let mut root = root.unwrap_or(Path::new(".")).to_owned();
+    let home = std::env::home_dir().unwrap_or_default();
+    let mut root = in_home(root.unwrap_or(Path::new(".")), &home);
     let mut only = OverrideBuilder::new("");
     if let Some(glob) = glob {
         // Folders that lead the pattern are where the walk starts, which also serves absolute ones.
         let literal = &glob[..glob.find(['*', '?', '[', '{', '!']).unwrap_or(glob.len())];
         let (folders, rest) = glob.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
-        root.extend(Path::new(folders).components());
+        root.extend(in_home(folders.as_ref(), &home).components());
         let anchor = if folders.is_empty() { "" } else { "/" };
         only.add(&format!("{anchor}{rest}")).context("bad pattern")?;
     }
@@ -154,6 +157,11 @@ fn files(
         let wanted = beneath.as_os_str().is_empty() || !only.matched(beneath, false).is_ignore();
         (is_file && wanted).then(|| path.strip_prefix(".").unwrap_or(path).to_owned())
     }))
+}
+
+/// `path` with a leading `~` expanded, since that is how refusals spell the home to a model.
+pub fn in_home(path: &Path, home: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.into(), |rest| home.iter().chain(rest).collect())
 }
 
 /// The results so far.

@@ -163,7 +163,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         inherited: &[".python-version", "uv.toml"],
         caches: &[".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/pipx", ".local/share/virtualenv"],
-        scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock"],
+        scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock", ".local/share/uv/tools/.gitignore"],
         moves: &[
             (".config/pip/pip.conf", Var("PIP_CONFIG_FILE")),
             (".config/uv/uv.toml", Var("UV_CONFIG_FILE")),

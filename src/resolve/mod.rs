@@ -41,7 +41,7 @@ use crate::Result;
 use crate::policy::{Effect, Level, Source};
 use crate::session::Session;
 pub use crate::session::SessionHold;
-use crate::settings::{Locations, Sources, Switch};
+use crate::settings::{Locations, Snapshot, Sources, Switch};
 use crate::text::quote_path;
 
 /// The workspace of a command started here. No settings are read, so broken ones do not matter.
@@ -52,22 +52,18 @@ pub fn workspace() -> Result<PathBuf> {
 /// Works out the policy for `request` from the settings and the state of the machine.
 pub fn resolve(request: &Request) -> Result<Resolved> {
     let host = Host::new(request)?;
-    let sources = load_settings(&host, request)?;
-    resolve_from(host, Arc::new(sources), request)
+    let (sources, snapshot) = load_settings(&host, request)?;
+    Ok(Resolved { snapshot, ..resolve_from(host, Arc::new(sources), request)? })
 }
 
-/// `base`, which `request` gave, with the ecosystems that `command` names; none if it has them all.
+/// `base` with the ecosystems that `command` names; none if it has them all.
 /// The settings are not read again.
-pub fn for_command(
-    base: &Resolved,
-    request: &Request,
-    command: &[OsString],
-) -> Result<Option<Resolved>> {
+pub fn for_command(base: &Resolved, command: &[OsString]) -> Result<Option<Resolved>> {
     if caches::named(command).all(|named| base.tools.iter().any(|active| active == named)) {
         return Ok(None);
     }
     let (cwd, tool) = (Some(base.cwd.clone()), base.tools.clone());
-    let request = Request { cwd, tool, command: command.into(), ..request.clone() };
+    let request = Request { cwd, tool, command: command.into(), ..base.request.clone() };
     let Resolved { policy, tools, missing, .. } =
         resolve_from(Host::new(&request)?, Arc::clone(&base.sources), &request)?;
     Ok(Some(Resolved { policy, tools, missing, ..base.clone() }))
@@ -89,6 +85,8 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     let sockets = configured::apply(&mut draft, &lines, &limits);
 
     system::grant(&mut draft);
+    // The tool server's searches run it inside.
+    request.binary.as_ref().and_then(|binary| draft.grant(binary, Effect::Read, Source::System));
     git::grant_user_config(&mut draft);
     draft.add(cwd, Effect::Passage, Source::WorkingDirectory);
     draft.show_way(&host.disk.trace(&host.pwd), Source::WorkingDirectory);
@@ -137,6 +135,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
         env,
         withheld,
         sources,
+        snapshot: None,
         limits,
         tools: ecosystems.iter().map(|active| active.name.into()).collect(),
         missing,
@@ -150,7 +149,8 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     })
 }
 
-fn load_settings(host: &Host, request: &Request) -> Result<Sources> {
+/// Gives the settings, and for a server, what tells later whether they have changed.
+fn load_settings(host: &Host, request: &Request) -> Result<(Sources, Option<Snapshot>)> {
     let locate = |file: &PathBuf| disk::normalise(&host.cwd.join(host.tilde(file)));
     let settings = request.settings.as_ref().map(locate);
     let managed: Vec<_> = request.managed.iter().map(locate).collect();
@@ -161,7 +161,9 @@ fn load_settings(host: &Host, request: &Request) -> Result<Sources> {
         managed: &managed,
         server: request.server.as_ref().map(|server| &*server.name),
     };
-    Sources::load_with(&at, request.draft.clone())
+    let sources = Sources::load_with(&at, request.draft.clone())?;
+    let snapshot = at.server.map(|_| Snapshot::new(&at, &sources));
+    Ok((sources, snapshot))
 }
 
 /// Adds the built-in protections, and marks where commands write without being granted anything.

@@ -15,7 +15,7 @@ use crate::dirs::{Dirs, create_private};
 use crate::policy::network::NetworkPolicy;
 use crate::policy::{Access, Effect, Level, Policy};
 use crate::session::{Session, SessionHold};
-use crate::settings::{Decision, Sources};
+use crate::settings::{Decision, Snapshot, Sources, Switch};
 use crate::text::{raw_path, show};
 use crate::{Error, Result, guard};
 
@@ -56,6 +56,8 @@ pub struct Resolved {
     pub dirs: Dirs,
     /// The settings files that apply.
     pub sources: Arc<Sources>,
+    /// For a server, what tells later whether they have changed.
+    pub snapshot: Option<Snapshot>,
     /// What managed settings let the user grant.
     pub limits: Limits,
     /// The ecosystems that are active.

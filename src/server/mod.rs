@@ -51,6 +51,8 @@ pub struct RunStatus {
     pub workspace: String,
     /// When it started.
     pub started: jiff::Timestamp,
+    /// The settings that a server started with.
+    pub settings: Option<crate::settings::Snapshot>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

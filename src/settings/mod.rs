@@ -12,6 +12,7 @@ pub(crate) mod rewrite;
 mod schema;
 mod served;
 mod setting;
+mod snapshot;
 mod sources;
 mod spelling;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use keys::{Key, List, Shape, Switch, Text};
 pub use schema::schema;
 pub use served::Downloads;
 pub use setting::Setting;
+pub use snapshot::Snapshot;
 pub use sources::{Decision, Locations, Sources, user_file};
 
 use crate::policy::Source;

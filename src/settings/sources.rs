@@ -104,7 +104,7 @@ impl Sources {
     }
 
     /// The sections that apply, in the order of [`files`](Self::files), a server's own first.
-    fn sections(&self) -> impl Iterator<Item = (&Settings, &Section)> {
+    pub(super) fn sections(&self) -> impl Iterator<Item = (&Settings, &Section)> {
         self.files().flat_map(|file| {
             let own = self.server.as_ref().and_then(|name| file.servers.get(name));
             own.into_iter().chain([&file.shared]).map(move |section| (file, section))

@@ -57,6 +57,13 @@ impl<'a> Table<'a> {
         table
     }
 
+    /// One refusal on its own: `cannot read PATH: WHY`.
+    pub fn sentence(self, record: &Record, advice: &Advice) -> String {
+        let [access, path, _] = self.cells(record);
+        let to = if record.denial.access == Access::Connect { " to" } else { "" };
+        format!("cannot {access}{to} {path}: {}", self.why(record, Some(advice)))
+    }
+
     /// The access, the path and the program.
     fn cells(self, Record { denial, .. }: &Record) -> [String; 3] {
         let access = match denial.access {

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::libc;
@@ -66,7 +67,7 @@ pub struct Sandbox {
     // Dropped before the lifeline, which its handler writes to.
     forwarding: Forwarding,
     init: Pid,
-    lifeline: OwnedFd,
+    lifeline: Arc<OwnedFd>,
     streams: Streams,
     reopened: Vec<(usize, OwnedFd)>,
 }
@@ -133,8 +134,16 @@ impl Sandbox {
             let _ = waitpid(joiner.step("fork")?, None);
             streams.replaced = Default::default();
             let (init, forwarding) = (started?, Forwarding::start(lifeline.as_fd()));
-            Ok(Self { forwarding, init, lifeline, streams, reopened: Vec::new() })
+            Ok(Self { forwarding, init, lifeline: lifeline.into(), streams, reopened: Vec::new() })
         })
+    }
+
+    /// Gives what ends the sandbox from any thread, as the launcher's death would.
+    pub fn killer(&self) -> impl Fn() + Send + use<> {
+        let lifeline = Arc::downgrade(&self.lifeline);
+        move || {
+            _ = lifeline.upgrade().map(|fd| rustix::net::shutdown(fd, rustix::net::Shutdown::Write))
+        }
     }
 
     /// Waits for the next event, or for `other` to be readable.

@@ -116,6 +116,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Reads what a person asks about: a URL, or `HOST[:PORT]` with 443 for a default.
+    pub fn of_text(text: &str) -> Result<Self, Malformed> {
+        match url::Url::parse(text).ok().filter(url::Url::has_host) {
+            Some(url) => Self::of_url(&url),
+            None => Self::parse(text, 443),
+        }
+    }
+
     /// Reads `host` or `host:port`.
     pub fn parse(text: &str, default_port: u16) -> Result<Self, Malformed> {
         let (host, port) = split_port(text)?;

@@ -23,6 +23,7 @@ fn copy(user: &Scratch, from: &str, to: &str) {
 /// A user whose npm has the packages in its cache, and has installed none.
 fn npm_user() -> Scratch {
     let user = Scratch::new().with_toolchains().env("npm_config_offline", "true");
+    let user = user.env("npm_config_update_notifier", "false");
     copy(&user, "npm/_cacache", "~/.npm");
     user
 }
@@ -52,7 +53,8 @@ fn the_filesystem_server_pointed_at_the_home_reads_only_what_is_granted() {
     for hidden in ["~/diary.txt", "~/.ssh/id_ed25519"] {
         assert!(!read(hidden).unwrap_err().contains("hush"));
     }
-    let mut write = |path| client.call("write_file", json!({"path": user.abs(path), "content": "x"}));
+    let mut write =
+        |path| client.call("write_file", json!({"path": user.abs(path), "content": "x"}));
     write("new.txt").unwrap();
     write("~/new.txt").unwrap_err();
     assert!(user.read("new.txt") == "x" && !user.exists("~/new.txt"));
@@ -89,7 +91,8 @@ fn hover_lasts(user: &Scratch, server: &[&str], file: &str, language: &str) {
     let command = user.vfsbox(&[&["lsp", "--", "npx", "-y"], server, &["--stdio"]].concat());
     let mut client = Client::lsp(command, &user.abs(""), std::process::id());
     let uri = format!("file://{}", user.abs(file));
-    let document = json!({"uri": uri, "languageId": language, "version": 1, "text": user.read(file)});
+    let document =
+        json!({"uri": uri, "languageId": language, "version": 1, "text": user.read(file)});
     client.notify("textDocument/didOpen", json!({"textDocument": document}));
     let at = json!({"textDocument": {"uri": uri}, "position": {"line": 1, "character": 1}});
     // The servers look for their client every three seconds.

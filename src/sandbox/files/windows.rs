@@ -1,61 +1,51 @@
 //! File operations by the provider that answers ProjFS, with a scratch folder for its view.
 
 use std::fs;
-use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{DirEntry, FileError};
-use crate::audit::{Denial, Log, Op, Recorder, RunId};
+use super::journal::Journal;
+use super::{DirEntry, FileError, Kind, Store};
+use crate::audit::Op;
 use crate::error::{Context, Result};
 use crate::projection::{Fault, Layout, Provider};
 use crate::resolve::{Resolved, SessionHold, canonical};
 
-/// File operations under one policy. Relative paths start at its working directory.
-pub struct Files {
+pub(super) struct Confined {
     /// An operation is several of the provider's, which must see one state of the file.
     provider: Mutex<Provider>,
-    cwd: PathBuf,
-    recorder: Recorder,
+    journal: Journal,
     _scratch: TempDir,
     _session: SessionHold,
 }
 
-impl Files {
-    /// Operations under `resolved`, whose refusals are logged as those of the run `run`.
-    pub fn new(resolved: &Resolved, run: RunId) -> Result<Self> {
-        let session = resolved.prepare()?;
+impl Confined {
+    pub fn new(resolved: &Arc<Resolved>) -> Result<Self> {
+        let _session = resolved.prepare()?;
         let scratch = tempfile::tempdir_in(&resolved.dirs.state).context("cannot open the view")?;
         let layout = Layout::new(&resolved.policy, &scratch.path().join("view"), Vec::new());
         let provider =
             Provider::new(resolved.policy.clone(), layout, scratch.path(), vfsbox_windows::path_of);
         let provider = Mutex::new(provider.context("cannot open the view")?);
-        let recorder =
-            Recorder::new(&Log::open(&resolved.dirs)?.with(resolved.log_options()), run, None);
-        Ok(Self {
-            provider,
-            cwd: resolved.cwd.clone(),
-            recorder,
-            _scratch: scratch,
-            _session: session,
-        })
+        Ok(Self { provider, journal: Journal::new(resolved)?, _scratch: scratch, _session })
     }
+}
 
-    /// Up to `limit` bytes of a file, from `offset` on.
-    pub fn read(&self, path: &Path, offset: u64, limit: usize) -> Result<Vec<u8>, FileError> {
+impl Store for Confined {
+    fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>, FileError> {
         self.at(path, |provider, path| {
             provider.describe(path)?;
-            let (mut file, mut content) = (provider.read(path)?, Vec::new());
-            io::copy(&mut (&mut file).take(offset), &mut io::sink())?;
-            file.take(limit as u64).read_to_end(&mut content)?;
+            let mut content = Vec::new();
+            provider.read(path)?.take(limit as u64).read_to_end(&mut content)?;
             Ok(content)
         })
     }
 
-    /// Makes `content` the whole of a file, creating it and its folders if need be.
-    pub fn write(&self, path: &Path, content: &[u8]) -> Result<(), FileError> {
+    fn write(&self, path: &Path, content: &[u8]) -> Result<(), FileError> {
         self.at(path, |provider, path| {
             provider.may_write(path)?;
             let in_view = |path| provider.layout().root().join(path);
@@ -72,43 +62,32 @@ impl Files {
         })
     }
 
-    /// Up to `limit` of the names in a folder, in no order. Links are left out.
-    pub fn list(&self, path: &Path, limit: usize) -> Result<Vec<DirEntry>, FileError> {
+    /// Links are left out.
+    fn list(&self, path: &Path, limit: usize) -> Result<Vec<DirEntry>, FileError> {
         let entries =
             self.at(path, Provider::list)?.into_iter().take(limit).map(|entry| DirEntry {
                 name: entry.path.file_name().unwrap_or_default().into(),
-                is_dir: entry.metadata.is_dir(),
-                is_symlink: false,
+                kind: if entry.metadata.is_dir() { Kind::Folder } else { Kind::File },
             });
         Ok(entries.collect())
     }
+}
 
+impl Confined {
     /// Runs `action` on the view's form of what `path` leads to, and logs its refusal.
     fn at<T>(
         &self,
         path: &Path,
         action: impl FnOnce(&Provider, &Path) -> Result<T, Fault>,
     ) -> Result<T, FileError> {
-        let (provider, host) = (self.provider.lock(), canonical(&self.cwd.join(path)));
+        let (provider, host) = (self.provider.lock(), canonical(path));
         let result = match provider.layout().in_view(&host) {
             Some(path) => action(&provider, &path),
             // Nothing on that volume is granted.
             None => provider.permits(&host, Op::Open).and(Err(ErrorKind::NotFound.into())),
         };
         result.map_err(|Fault { error, denial }| {
-            let own = |denial: Box<Denial>| Denial {
-                pid: std::process::id(),
-                program: "vfsbox".into(),
-                ..*denial
-            };
-            let denial = denial.map(own).inspect(|denial| _ = self.recorder.record(denial.clone()));
-            FileError { error, denial: denial.map(Box::new) }
+            denial.map_or_else(|| error.into(), |denial| self.journal.refuse(*denial))
         })
-    }
-}
-
-impl Drop for Files {
-    fn drop(&mut self) {
-        self.recorder.finish();
     }
 }
