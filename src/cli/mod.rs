@@ -4,6 +4,7 @@ mod ask;
 mod check;
 mod config;
 mod doctor;
+mod fit;
 mod log;
 mod outcome;
 mod policy;

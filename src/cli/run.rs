@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::ValueHint;
 
+use super::fit::fit;
 use super::report::Report;
 use super::{ask, outcome};
 use crate::audit::Weight;
@@ -85,7 +86,7 @@ impl Args {
             if asks || !self.quiet {
                 let summary = Summary::new(&resolved, &outcome);
                 if !summary.is_empty() {
-                    outcome::say(&summary);
+                    outcome::say(fit(&summary.to_string(), &std::io::stderr()));
                     if asks && ask::offer(&summary, &resolved, &mut request)? {
                         continue;
                     }

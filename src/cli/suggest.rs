@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use super::fit::fit;
 use super::log::{find, parse_id};
 use super::print;
 use crate::audit::{Log, Wanted, Weight};
@@ -75,11 +76,11 @@ impl Args {
         }
         if !grants.is_empty() && !self.apply {
             report += &format!(
-                "Add the flags to the command, or save them: vfsbox suggest --run {} --apply\n",
+                "Add them to the command, or save them: vfsbox suggest --run {} --apply\n",
                 run.id
             );
         }
-        print(&report)?;
+        print(&fit(&report, &std::io::stdout()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -8,7 +8,7 @@ use super::Request;
 use super::draft::Draft;
 use super::limits::Limits;
 use crate::guard::names_secret;
-use crate::policy::{Access, Case, Policy, Source};
+use crate::policy::{Access, Case, Level, Policy, Source};
 use crate::settings::{List, Sources};
 use crate::text::show;
 use crate::{Error, Result, os};
@@ -68,5 +68,14 @@ pub(super) fn redirect_temporary(draft: &Draft, env: &mut Variables, policy: &Po
         if cursor.is_private() || policy.verdict(&cursor).permits(Access::Write).is_err() {
             *value = "/tmp".into();
         }
+    }
+}
+
+/// Leaves out a previous working directory that is out of sight. Shells look at it as they start,
+/// and that refusal would come with a hint to grant it.
+pub(super) fn forget_previous_directory(env: &mut Variables, policy: &Policy) {
+    let name = OsStr::new("OLDPWD");
+    if env.get(name).is_some_and(|dir| policy.verdict_at(dir.as_ref()).level < Level::Passage) {
+        env.remove(name);
     }
 }

@@ -96,6 +96,14 @@ fn only_what_managed_settings_allow_is_offered() {
 }
 
 #[test]
+fn a_flag_is_not_cut_at_the_edge_of_the_terminal() {
+    let user = user();
+    user.write("~/.config/some-application/settings.toml", "");
+    asked(&user, "cat ~/.config/some-application/settings.toml")
+        .shows("not granted\n         allow with --ro ~/.config/some-application/settings.toml\n");
+}
+
+#[test]
 fn without_a_terminal_the_failure_is_kept() {
     let user = user();
     let ran = user.sandboxed(&["--ask"], &["cat", "../note"]).feed("o\n").code(1);

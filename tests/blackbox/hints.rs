@@ -178,9 +178,10 @@ fn hints_survive_the_shell_and_the_settings_whatever_the_name() {
 }
 
 #[test]
-fn a_name_service_or_a_missing_file_is_no_reason_for_a_hint() {
+fn a_name_service_a_missing_file_or_the_previous_directory_is_no_reason_for_a_hint() {
     let user = Scratch::new();
-    user.mkdir("~/.config/app");
+    let previous = user.mkdir("~/.config/app");
+    let user = user.env("OLDPWD", previous);
     assert_eq!(user.inside(&[], "exec 2>&-; id -un; cat ~/.config/app/none").fails().stderr, "");
     assert!(proposed(&user, &[]).is_empty());
 }
