@@ -13,12 +13,13 @@ use super::Stream;
 use crate::policy::network::Host;
 
 /// The variables by which tools are given a file of authorities to trust.
-pub const BUNDLE_VARIABLES: [&str; 12] = [
+pub const BUNDLE_VARIABLES: [&str; 13] = [
     "SSL_CERT_FILE",
     "NIX_SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
     "DENO_CERT",
     "REQUESTS_CA_BUNDLE",
     "PIP_CERT",

@@ -106,6 +106,12 @@ impl<'a> Setup<'a> {
         for name in BUNDLE_VARIABLES {
             self.set(name, &bundle);
         }
+        // wget has no variable for the bundle, but one for its configuration.
+        if !self.env.contains_key(OsStr::new("WGETRC")) {
+            let file =
+                self.file(".vfsbox-wgetrc", format!("ca_certificate = {}\n", bundle.display()));
+            self.set("WGETRC", file);
+        }
         for entry in &vault.entries {
             match &entry.credential.origin {
                 Origin::Variable(name, _) => self.set(name, &entry.stand_in),

@@ -57,11 +57,13 @@ pub(super) async fn relay(
     gate: &Gate,
 ) -> io::Result<()> {
     let (from_client, to_client) = tokio::io::split(client);
-    let (from_server, to_server) = tokio::io::split(server);
+    let (from_server, mut to_server) = tokio::io::split(server);
     let upload = async {
         let _unfinished = gate.uploads.try_read();
         // A server may answer and close without reading everything; its answer still counts.
-        _ = copy(from_client, to_server, None).await;
+        if copy(from_client, &mut to_server, None).await.is_err() {
+            _ = to_server.shutdown().await;
+        }
         Ok(())
     };
     tokio::try_join!(upload, copy(from_server, to_client, mask)).map(drop)

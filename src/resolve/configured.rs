@@ -188,8 +188,12 @@ pub(super) fn apply(draft: &mut Draft, lines: &[Line], limits: &Limits) -> Vec<P
                 Access::Write => Effect::Write,
                 Access::Connect => {
                     draft.add(&trace.real, Effect::Passage, line.source);
-                    sockets.push(trace.real);
-                    continue;
+                    sockets.push(trace.real.clone());
+                    // Agents keep their sockets in `~/.ssh` and the like, which takes a grant to lift.
+                    if !draft.is_protected(&trace.real) {
+                        continue;
+                    }
+                    Effect::Read
                 }
             };
             draft.push(&trace.real, line.rule(Target::path(&trace.real), effect));

@@ -114,6 +114,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
 
     let mut env = environment::requested(&draft, request)?;
     let mut withheld = Vec::new();
+    let sockets = network::undenied(&mut draft, &policy, sockets);
     let mut network = network::rules(&mut draft, request, &sources)?;
     if decision.on {
         network.credentials = network::credentials(&mut draft, &sources, git.as_ref(), &env)?;

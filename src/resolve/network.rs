@@ -13,10 +13,10 @@ use super::repository::GitDirs;
 use crate::Result;
 use crate::error::Context;
 use crate::guard::GitConfig;
-use crate::policy::Source;
 use crate::policy::network::{
     self, AllowList, Credential, Endpoint, HostRule, Hosts, NetworkPolicy, Origin, Secret, Upstream,
 };
+use crate::policy::{Level, Policy, Source};
 use crate::settings::{Item, List, Sources, Switch};
 use crate::text::show;
 
@@ -144,11 +144,13 @@ pub(super) fn credentials(
     if sources.switch(Switch::AuthGh).on {
         let hosts: Vec<_> =
             GH_HOSTS.into_iter().flat_map(|h| HostRule::parse(h, Source::User)).collect();
-        let set: Vec<_> = GH_VARIABLES.into_iter().filter(|name| value(name).is_some()).collect();
-        for name in &set {
+        for name in GH_VARIABLES.into_iter().filter(|name| value(name).is_some()) {
             wanted.entry(name).or_default().extend(hosts.clone());
         }
-        credentials.extend(set.is_empty().then_some(Credential { origin: Origin::Gh, hosts }));
+        if value("GH_TOKEN").is_none() {
+            let alias = value("GITHUB_TOKEN").map(|real| Origin::Variable("GH_TOKEN".into(), real));
+            credentials.push(Credential { origin: alias.unwrap_or(Origin::Gh), hosts });
+        }
     }
     for (name, hosts) in wanted {
         match value(name) {
@@ -196,6 +198,16 @@ pub(super) fn withhold(env: &mut Variables, network: &NetworkPolicy) -> Vec<OsSt
         reals.clone().any(|real| value.to_string_lossy().contains(real))
     };
     env.extract_if(.., is_copy).map(|(name, _)| name).collect()
+}
+
+/// Those of the granted `sockets` that no deny covers.
+pub(super) fn undenied(draft: &mut Draft, policy: &Policy, sockets: Vec<PathBuf>) -> Vec<PathBuf> {
+    let is_shown = |socket: &PathBuf| policy.verdict_at(socket).level > Level::Denied;
+    let (shown, denied) = sockets.into_iter().partition(is_shown);
+    let warning =
+        |socket: PathBuf| format!("the socket {} is denied, so it is not granted", show(&socket));
+    draft.warnings.extend(Vec::into_iter(denied).map(warning));
+    shown
 }
 
 /// Gives back the `withheld` variables that only say where a granted socket is.

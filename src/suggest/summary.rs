@@ -8,8 +8,10 @@ use super::goal::on_host;
 use super::{Grant, Hint, Table, grants, hints, notable};
 use crate::audit::{Denial, Op, Record, Weight};
 use crate::launch::{Exit, Outcome};
+use crate::policy::Source;
 use crate::policy::{Access, Case, Reason, Refusal};
 use crate::resolve::{Resolved, canonical};
+use crate::settings::List;
 use crate::text::{self, count};
 
 /// The most refusals that a summary lists.
@@ -74,7 +76,10 @@ impl Display for Summary<'_> {
             if self.hints.len() > ROWS {
                 writeln!(f, "  and {} more", self.hints.len() - ROWS)?;
             }
-            if !self.grants().is_empty() {
+            // A first saved host would shut every later run off from all the others.
+            let lists_hosts =
+                self.resolved.sources.items(List::AllowedHosts, Source::User).count() > 0;
+            if self.grants().iter().any(|grant| lists_hosts || !matches!(grant, Grant::Host(_))) {
                 writeln!(f, "  to allow from now on: vfsbox suggest --run {run} --apply")?;
             }
         }
