@@ -23,6 +23,8 @@ mod linux;
 #[cfg(target_os = "linux")]
 mod managed;
 #[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
 mod policy;
 mod portable;
 #[cfg(target_os = "linux")]
