@@ -59,7 +59,15 @@ impl View {
 
     pub fn attributes(&self, id: NodeId) -> Result<Attributes> {
         let _tree = self.tree.read();
-        let (file, stat) = self.reach(id)?;
+        let (file, stat) = match self.reach(id) {
+            Ok(reached) => reached,
+            Err(fault) => {
+                let mut nodes = self.nodes.lock();
+                let last =
+                    nodes.dir(id).and_then(|dir| dir.removed.as_deref()).ok_or(fault).copied()?;
+                return Ok(self.tell(&mut nodes, id, last));
+            }
+        };
         let reopen = || Ok((self.explain(id)?.0, sys::reopen(file.as_fd(), OFlags::RDONLY)?));
         let size = self.shown_size(self.level(id)?, &stat, reopen);
         Ok(self.tell(&mut self.nodes.lock(), id, Stat { size, ..stat }))

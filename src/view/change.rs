@@ -217,12 +217,19 @@ impl View {
         self.require_name(&place, Op::Remove)?;
         let dir = self.open_parent(&place)?;
         self.mark(parent, name);
+        let last = is_folder.then(|| Stat::at(&dir, name)).transpose()?;
         rustix::fs::unlinkat(
             dir,
             name,
             if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() },
         )?;
-        self.nodes.lock().unname(parent, name);
+        let mut nodes = self.nodes.lock();
+        if let Some((last, id)) = last.zip(nodes.child(parent, name))
+            && let Some(dir) = nodes.get_mut(id).and_then(|node| node.dir.as_mut())
+        {
+            dir.removed = Some(Box::new(Stat { links: 0, ..last }));
+        }
+        nodes.unname(parent, name);
         Ok(())
     }
 }

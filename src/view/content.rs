@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::attributes::privilege_bits;
 use super::fault::STALE;
+use super::handles::Retry;
 use super::nodes::{NodeId, Pages};
 use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::{Denial, Op};
@@ -148,17 +149,19 @@ impl View {
         // Until its identity is checked it may be a FIFO or a terminal.
         let (fd, stat) = match self.open_node(id, flags | OFlags::NONBLOCK | OFlags::NOCTTY) {
             Err(Fault::Host(Errno::STALE)) => {
-                let Some(held) = retry else {
-                    self.handles.lock().expect_retry(thread);
-                    return Err(STALE);
-                };
                 // The retry came back to this node: through `/proc/self/fd`, or just ahead of
                 // another replacement.
-                let fd = match held.filter(|(node, _)| *node == id) {
-                    Some((_, file)) => self.reopen_nameless(file.as_fd(), id, flags)?,
-                    None => {
+                let fd = match retry {
+                    Some(Retry { found: Some((node, file)), .. }) if node == id => {
+                        self.reopen_nameless(file.as_fd(), id, flags)?
+                    }
+                    Some(Retry { node, .. }) if node == id => {
                         let handle = self.handles.lock().any_of(id).ok_or(STALE)?;
                         self.reopen_nameless(handle.file.as_fd(), id, flags)?
+                    }
+                    _ => {
+                        self.handles.lock().expect_retry(thread, id);
+                        return Err(STALE);
                     }
                 };
                 let stat = Stat::of(&fd)?;

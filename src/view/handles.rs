@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::fs::OFlags;
@@ -31,8 +32,17 @@ impl Handle {
 pub struct Handles {
     last: u64,
     by_node: HashMap<NodeId, SmallVec<[Arc<Handle>; 1]>>,
-    /// Threads whose open was stale, each with the file that its retry has looked up since.
-    retries: HashMap<Thread, Option<(NodeId, OwnedFd)>>,
+    retries: HashMap<Thread, Retry>,
+}
+
+/// An open that was stale, and that the kernel will try once more.
+#[derive(Debug)]
+pub struct Retry {
+    /// The node that was stale.
+    pub node: NodeId,
+    /// The file that the retry has looked up since.
+    pub found: Option<(NodeId, OwnedFd)>,
+    since: Instant,
 }
 
 impl Handles {
@@ -79,8 +89,8 @@ impl Handles {
         Some(handle)
     }
 
-    pub fn expect_retry(&mut self, thread: Thread) {
-        self.retries.insert(thread, None);
+    pub fn expect_retry(&mut self, thread: Thread, node: NodeId) {
+        self.retries.insert(thread, Retry { node, found: None, since: Instant::now() });
     }
 
     pub fn is_retrying(&self, thread: Thread) -> bool {
@@ -88,16 +98,16 @@ impl Handles {
     }
 
     pub fn hold_for_retry(&mut self, thread: Thread, node: NodeId, file: OwnedFd) {
-        self.retries.insert(thread, Some((node, file)));
+        self.retries.entry(thread).and_modify(|retry| retry.found = Some((node, file)));
     }
 
-    /// `Some` if this open is a retry, with the file that was held for it.
-    pub fn take_retry(&mut self, thread: Thread) -> Option<Option<(NodeId, OwnedFd)>> {
+    /// `Some` if this open is a retry.
+    pub fn take_retry(&mut self, thread: Thread) -> Option<Retry> {
         if self.retries.is_empty() { None } else { self.retries.remove(&thread) }
     }
 
     /// Forgets the retries that never came.
     pub fn abandon_retries(&mut self) {
-        self.retries.clear();
+        self.retries.retain(|_, retry| retry.since.elapsed() < Duration::from_secs(1));
     }
 }

@@ -257,7 +257,7 @@ impl View {
 
 fn new_dir(cursor: Cursor, stat: &Stat, store: Store) -> Box<Dir> {
     let traits = Traits { cursor: Arc::new(cursor), dev: stat.dev, store, watched: false };
-    Box::new(Dir { traits, children: Default::default(), watches: SmallVec::new() })
+    Box::new(Dir { traits, children: Default::default(), watches: SmallVec::new(), removed: None })
 }
 
 /// Opens a folder for reading, which asking about its store needs, or failing that by name.

@@ -73,6 +73,8 @@ pub struct Dir {
     pub children: HashMap<Arc<OsStr>, NodeId>,
     /// The session's `/tmp` has two: its own folder's and the host's.
     pub watches: SmallVec<[Watch; 2]>,
+    /// What it was when the view removed it. The kernel opens folders unasked, so no handle has it.
+    pub removed: Option<Box<Stat>>,
 }
 
 /// What an operation in a folder needs to know of it.

@@ -55,6 +55,31 @@ for _ in sys.stdin:
 }
 
 #[test]
+fn an_open_never_fails_while_the_file_is_being_replaced() {
+    let s = Scratch::new();
+    s.write("file", "text");
+    let replace = "while True: open('draft', 'w').write('text'); os.rename('draft', 'file')";
+    let _editor = s.host_python(replace).start();
+    let read = "
+seen, end = set(), time.time() + 2
+while time.time() < end: seen.add((open('file').read(), os.stat('file').st_size))
+print(seen)";
+    s.python(&[], read).run().prints("{('text', 4)}\n");
+}
+
+#[test]
+fn a_command_stays_in_its_folder_when_that_is_moved_outside() {
+    let s = Scratch::new();
+    s.write("before/file", "text\n");
+    let mut shell = s.shell(&[]);
+    shell.run("cd before").ok();
+    s.outside("mv before after").ok();
+    shell.sees("cat file", "text\n");
+    shell.run("touch made").ok();
+    assert!(s.exists("after/made"));
+}
+
+#[test]
 fn stores_through_an_outside_mapping_are_seen_once_it_is_closed() {
     let s = Scratch::new();
     s.write("file", "0");

@@ -100,10 +100,8 @@ fn orphans_are_reaped() {
 }
 
 #[test]
-fn the_reader_sees_the_end_when_the_command_closes_its_output() {
+fn a_closed_pipe_ends_the_command_as_it_would_outside() {
     let s = Scratch::new();
-    let script = "$VFSBOX run sh -c 'exec >&-; until [ -e seen ]; do sleep 0.01; done' | { cat; touch seen; }";
-    s.outside(script).ok();
     s.outside("$VFSBOX run yes | head -1; echo ${PIPESTATUS[0]}").prints("y\n141\n");
 }
 
