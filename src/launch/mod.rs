@@ -128,12 +128,14 @@ pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
     let start = resolved.start(&job.command, job.name.as_deref());
     log.start(run, &start)?;
     let recorder = Arc::new(Recorder::new(&log, run, start.name));
+    let switch = job.kill_switch.clone();
     let launch = Launch { resolved, job, run, recorder: recorder.clone() };
     let ended = if resolved.enabled {
         backend::confined(launch)
     } else {
         backend::unconfined(launch).map(|exit| (exit, Vec::new()))
     };
+    switch.disarm();
     let own = recorder.finish();
     // The command has run, so its status matters more than a log that has no room for it.
     let _ = log.end(run, ended.as_ref().map_or(FAILED.into(), |(exit, _)| exit.status()));

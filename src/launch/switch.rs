@@ -22,7 +22,12 @@ impl KillSwitch {
         state.kill.as_ref().inspect(|kill| kill());
     }
 
-    /// Says how to end the command. `kill` may be called after that has ended.
+    /// Forgets the command, whose id may be another's by the time the switch is pulled.
+    pub(super) fn disarm(&self) {
+        self.0.lock().kill = None;
+    }
+
+    /// Says how to end the command.
     pub(super) fn arm(&self, kill: impl Fn() + Send + 'static) {
         let mut state = self.0.lock();
         if state.is_pulled {

@@ -163,7 +163,8 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         inherited: &[".python-version", "uv.toml"],
         caches: &[".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/pipx", ".local/share/virtualenv"],
-        scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock", ".local/share/uv/tools/.gitignore"],
+        // `.lock` arrives by rename, which only a pattern allows in a folder that is not writable.
+        scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock*", ".local/share/uv/tools/.gitignore"],
         moves: &[
             (".config/pip/pip.conf", Var("PIP_CONFIG_FILE")),
             (".config/uv/uv.toml", Var("UV_CONFIG_FILE")),

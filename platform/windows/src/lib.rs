@@ -10,6 +10,6 @@ mod security;
 mod system;
 
 pub use container::Container;
-pub use process::{Child, Spawn, has_ended, survive_interrupts};
+pub use process::{Child, Spawn, has_ended, killer, survive_interrupts};
 pub use security::is_administrators_only;
 pub use system::{KnownFolder, machine_policy, path_of};

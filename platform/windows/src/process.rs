@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 use std::os::windows::ffi::OsStrExt;
-use std::os::windows::io::{BorrowedHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::io::{AsHandle, BorrowedHandle, FromRawHandle, OwnedHandle};
 use std::path::Path;
 use std::time::Duration;
 
@@ -328,4 +328,17 @@ mod tests {
         std::thread::sleep(Duration::from_millis(300));
         assert_eq!(output.metadata().unwrap().len(), 0);
     }
+}
+
+impl AsHandle for Child {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.process.as_handle()
+    }
+}
+
+/// Gives what ends `process` from any thread.
+pub fn killer<P: AsHandle>(process: &P) -> io::Result<impl Fn() + Send + 'static + use<P>> {
+    let process = process.as_handle().try_clone_to_owned()?;
+    // SAFETY: the handle is open.
+    Ok(move || _ = unsafe { TerminateProcess(raw(&process), 1) })
 }

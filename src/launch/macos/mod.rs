@@ -8,14 +8,15 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{Child, ExitStatus};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
 use vfsbox_macos::log;
 
 use self::mount::Mounted;
-use super::{Exit, Launch};
+use super::{Exit, KillSwitch, Launch};
 use crate::audit::{Denial, Record};
 use crate::dirs::create_private;
 use crate::error::{Context, Error, Result};
@@ -83,6 +84,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     };
     let status = reports.during(launch.job.observer.is_some(), || {
         let mut child = command.spawn().context("cannot start /usr/bin/sandbox-exec")?;
+        arm(&launch.job.kill_switch, &child);
         let serving = proxy.map(|(proxy, listener)| proxy.serve(listener, launch.on_denial()));
         let _serving = serving.transpose().inspect_err(|_| _ = child.kill())?;
         vfsbox_macos::wait(&mut child).context("cannot wait for the command")
@@ -94,6 +96,12 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         )));
     }
     Ok((exit_of(status), Vec::new()))
+}
+
+/// There is no namespace to end, so what the command started is not killed with it.
+fn arm(switch: &KillSwitch, child: &Child) {
+    let pid = Pid::from_child(child);
+    switch.arm(move || _ = kill_process(pid, Signal::KILL));
 }
 
 fn proxy(launch: &Launch, run_dir: &Path) -> Result<(Proxy, TcpListener)> {
@@ -147,6 +155,7 @@ impl<F: Fn(Denial) + Sync> Reports<'_, F> {
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
         Ok(mut child) => {
+            arm(&job.kill_switch, &child);
             vfsbox_macos::wait(&mut child).map(exit_of).context("cannot wait for the command")
         }
         Err(error) => Ok(Exit::unstarted(&error)),

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use vfsbox_windows::projfs::{Library, Projection};
-use vfsbox_windows::{Container, Spawn, path_of};
+use vfsbox_windows::{Container, Spawn, killer, path_of};
 
 use self::program::Program;
 use self::source::Answers;
@@ -121,6 +121,7 @@ fn run(launch: &Launch, answers: &Answers, container: &Container, network: bool)
     };
     vfsbox_windows::survive_interrupts().context("cannot handle Ctrl-C")?;
     let child = spawn.start().context(format_args!("cannot start {}", show(&found)))?;
+    launch.job.kill_switch.arm(killer(&child).context("cannot watch the command")?);
     Ok(Exit::Code(child.wait().context("cannot wait for the command")?.cast_signed()))
 }
 
@@ -144,8 +145,11 @@ pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     let mut command = super::command(resolved, program.file.as_ref(), job.stdin);
     command.raw_arg(program.arguments());
     vfsbox_windows::survive_interrupts().context("cannot handle Ctrl-C")?;
-    Ok(match command.status() {
-        Ok(status) => Exit::Code(status.code().unwrap_or_default()),
-        Err(error) => Exit::unstarted(&error),
-    })
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => return Ok(Exit::unstarted(&error)),
+    };
+    job.kill_switch.arm(killer(&child).context("cannot watch the command")?);
+    let status = child.wait().context("cannot wait for the command")?;
+    Ok(Exit::Code(status.code().unwrap_or_default()))
 }

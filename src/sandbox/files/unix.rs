@@ -71,8 +71,13 @@ impl Confined {
     fn failed(&self, path: &Path, access: Access, fault: Fault) -> FileError {
         let errno = fault.errno();
         if let Fault::Refused(_, mut denial) = fault {
-            if self.view.extend_refusal(&mut denial, path) && denial.op == Op::Lookup {
-                denial.access = access;
+            // A folder that was to be made on the way says no more than one that was looked up.
+            let on_the_way = matches!(denial.op, Op::Lookup | Op::Mkdir);
+            let op = if on_the_way { Op::Lookup } else { denial.op };
+            let mut whole = Denial { op, ..*denial.clone() };
+            if self.view.extend_refusal(&mut whole, path) {
+                *denial =
+                    Denial { access: if on_the_way { access } else { whole.access }, ..whole };
             }
             if self.view.is_news(&denial) {
                 let op = if denial.op == Op::Lookup { Op::Open } else { denial.op };
