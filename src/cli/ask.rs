@@ -13,6 +13,7 @@ use crate::suggest::{self, Grant, Summary};
 
 #[derive(Clone, Copy)]
 enum Choice {
+    Hosts,
     Session,
     Always,
     Outside,
@@ -23,6 +24,7 @@ enum Choice {
 impl Choice {
     fn describe(self) -> (&'static str, &'static str) {
         match self {
+            Self::Hosts => ("h", "allow those hosts this time, and run again"),
             Self::Session => ("s", "grant that for this session, and run again"),
             Self::Always => ("a", "always grant that, and run again"),
             Self::Outside => ("o", "run once outside the sandbox"),
@@ -41,9 +43,17 @@ pub fn is_possible() -> bool {
 pub fn offer(summary: &Summary, resolved: &Resolved, request: &mut Request) -> Result<bool> {
     let grants = summary.grants();
     let may_bypass = resolved.sources.switch(Switch::AllowBypass).on;
+    // A session holds no hosts, and leaving the sandbox must not be the only way to reach one.
+    let hosts = grants
+        .iter()
+        .filter_map(|grant| if let Grant::Host(host) = grant { Some(host.clone()) } else { None });
     let choices = [
+        (Choice::Hosts, hosts.clone().next().is_some()),
         (Choice::Session, !grants.is_empty() && grants.iter().all(Grant::fits_session)),
-        (Choice::Always, !grants.is_empty()),
+        (
+            Choice::Always,
+            !grants.is_empty() && grants.iter().all(|grant| grant.fits_settings(resolved)),
+        ),
         (Choice::Outside, may_bypass),
         (Choice::Disable, may_bypass),
         (Choice::Keep, true),
@@ -61,6 +71,10 @@ pub fn offer(summary: &Summary, resolved: &Resolved, request: &mut Request) -> R
         say(format_args!("{lead} {}\n", grant.flag(&resolved.home)));
     }
     match choose(&choices)? {
+        Choice::Hosts => {
+            request.allow_host.extend(hosts);
+            return Ok(true);
+        }
         Choice::Session => grants.iter().try_for_each(|grant| grant.give_to_session(resolved))?,
         Choice::Always => suggest::save(&grants, resolved)?,
         Choice::Outside => request.bypass = true,

@@ -9,7 +9,7 @@ use super::print;
 use crate::audit::{Log, Wanted, Weight};
 use crate::error::{Error, Result};
 use crate::resolve::{Request, Server, ServerKind, resolve};
-use crate::suggest::{self, Advice, Hint, Table};
+use crate::suggest::{self, Advice, Grant, Hint, Table};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -55,7 +55,10 @@ impl Args {
         // A run that succeeded did without what it probed for.
         let is_wanted = |hint: &&Hint| run.status != Some(0) || hint.weight < Weight::Probe;
         let hints: Vec<_> = suggest::notable(&hints).iter().filter(is_wanted).cloned().collect();
-        let grants = suggest::grants(&hints);
+        let mut grants = suggest::grants(&hints);
+        if self.apply {
+            grants = grants.iter().flat_map(Grant::as_saved).cloned().collect();
+        }
 
         let mut report = if grants.is_empty() {
             format!("There is nothing to propose for run {}.\n", run.id)

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::policy::{Access, Source};
 use crate::resolve::{Request, Resolved, resolve};
 use crate::settings::List;
@@ -56,6 +56,14 @@ impl Grant {
             Self::Write { path, .. } | Self::Upgrade { path, .. } => Some((path, Access::Write)),
             Self::Socket(path) => Some((path, Access::Connect)),
             Self::Tool { .. } | Self::Host(_) => None,
+        }
+    }
+
+    /// What the settings hold for it.
+    pub fn as_saved(&self) -> &[Self] {
+        match self {
+            Self::Tool { paths, .. } => paths,
+            one => std::slice::from_ref(one),
         }
     }
 
@@ -113,6 +121,12 @@ impl Grant {
         .collect()
     }
 
+    /// Whether saving it only widens. A first saved host would shut later runs off from all others.
+    pub fn fits_settings(&self, resolved: &Resolved) -> bool {
+        !matches!(self, Self::Host(_))
+            || resolved.sources.items(List::AllowedHosts, Source::User).next().is_some()
+    }
+
     /// Whether a session can hold it. Sessions have only paths, and replace no saved rule.
     pub fn fits_session(&self) -> bool {
         !matches!(
@@ -144,6 +158,12 @@ fn changes(grants: &[Grant], home: &Path) -> Result<Vec<Change>> {
 
 /// Adds `grants` to the user's settings: to the server's own, if `resolved` is for a server.
 pub fn save(grants: &[Grant], resolved: &Resolved) -> Result<()> {
+    if let Some(host) = grants.iter().find(|grant| !grant.fits_settings(resolved)) {
+        let flag = host.flag(&resolved.home);
+        return Err(Error::new(format_args!(
+            "your settings list no hosts, so saving one would block all others; use {flag}"
+        )));
+    }
     let server = resolved.sources.server.as_deref();
     let changes =
         changes(grants, &resolved.home)?.into_iter().map(|change| change.for_server(server));

@@ -8,10 +8,8 @@ use super::goal::on_host;
 use super::{Grant, Hint, Table, grants, hints, notable};
 use crate::audit::{Denial, Op, Record, Weight};
 use crate::launch::{Exit, Outcome};
-use crate::policy::Source;
 use crate::policy::{Access, Case, Reason, Refusal};
 use crate::resolve::{Resolved, canonical};
-use crate::settings::List;
 use crate::text::{self, count};
 
 /// The most refusals that a summary lists.
@@ -74,12 +72,10 @@ impl Display for Summary<'_> {
             let rows = shown.iter().map(|(_, hint)| (&hint.record, Some(&hint.advice)));
             f.write_str(&Table::of(self.resolved).rows(rows))?;
             if self.hints.len() > ROWS {
-                writeln!(f, "  and {} more", self.hints.len() - ROWS)?;
-            }
-            // A first saved host would shut every later run off from all the others.
-            let lists_hosts =
-                self.resolved.sources.items(List::AllowedHosts, Source::User).count() > 0;
-            if self.grants().iter().any(|grant| lists_hosts || !matches!(grant, Grant::Host(_))) {
+                // Nobody should be led to save rules that they have not seen.
+                let more = self.hints.len() - ROWS;
+                writeln!(f, "  and {more} more; for all the fixes: vfsbox suggest --run {run}")?;
+            } else if self.grants().iter().any(|grant| grant.fits_settings(self.resolved)) {
                 writeln!(f, "  to allow from now on: vfsbox suggest --run {run} --apply")?;
             }
         }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Run, Scratch, Terminal};
+use crate::harness::{Run, Scratch, Terminal, eventually};
 
 const SETTINGS: &str = "~/.config/vfsbox/settings.json";
 
@@ -101,6 +101,20 @@ fn a_flag_is_not_cut_at_the_edge_of_the_terminal() {
     user.write("~/.config/some-application/settings.toml", "");
     asked(&user, "cat ~/.config/some-application/settings.toml")
         .shows("not granted\n         allow with --ro ~/.config/some-application/settings.toml\n");
+}
+
+#[test]
+fn a_host_is_allowed_for_the_rerun_and_never_starts_a_saved_list() {
+    let user = user();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let terminal = asked(&user, &format!("--allow-host example.invalid curl -fs {address}"));
+    assert!(!terminal.shows("allow those hosts").contains("always"));
+    terminal.press(&["h", "Enter"]);
+    server.set_nonblocking(true).unwrap();
+    drop(eventually("the command connects", || server.accept().ok()));
+    terminal.shows("ended");
+    assert!(!user.exists(SETTINGS));
 }
 
 #[test]

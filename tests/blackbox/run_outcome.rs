@@ -86,7 +86,8 @@ fn a_flood_neither_lengthens_the_summary_nor_hides_another_rule() {
     let user = Scratch::new();
     user.outside("touch {1..300}.pem .env").ok();
     let ran = user.inside(&["--deny", "*.pem", "--deny", ".env"], "cat *.pem .env 2>&-").fails();
-    assert!(ran.says("denied by .env").stderr.lines().count() <= 10);
+    let ran = ran.says("denied by .env").says("more; for all the fixes");
+    assert_eq!(ran.stderr.lines().count(), 10, "{ran}");
     let total = |record: &Value| {
         record["count"].as_u64().unwrap() + record["dropped"].as_u64().unwrap_or(0)
     };
