@@ -136,14 +136,21 @@ pub fn list(folder: BorrowedFd, from: u64, mut each: impl FnMut(Listed) -> bool)
     }
     let mut buffer = [MaybeUninit::uninit(); 8192];
     let mut entries = RawDir::new(folder, &mut buffer);
-    while let Some(entry) = entries.next().transpose()? {
-        let (name, next) =
-            (OsStr::from_bytes(entry.file_name().to_bytes()), entry.next_entry_cookie());
-        if !each(Listed { name, ino: entry.ino(), kind: entry.file_type(), next }) {
-            return Ok(false);
+    // One entry behind, so that the last can say that nothing follows it.
+    let (mut name, mut held) = (OsString::new(), None);
+    loop {
+        let entry = entries.next().transpose()?;
+        if let Some((ino, kind, next)) = held {
+            let next = if entry.is_some() { next } else { u64::MAX };
+            if !each(Listed { name: &name, ino, kind, next }) {
+                return Ok(false);
+            }
         }
+        let Some(entry) = entry else { return Ok(true) };
+        name.clear();
+        name.push(OsStr::from_bytes(entry.file_name().to_bytes()));
+        held = Some((entry.ino(), entry.file_type(), entry.next_entry_cookie()));
     }
-    Ok(true)
 }
 
 /// How the filesystem of an open file behaves.

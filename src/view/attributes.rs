@@ -107,6 +107,7 @@ impl View {
             }
         }
         if let Some(size) = changes.size {
+            let _opening = self.opening(id);
             match handle {
                 Some(handle) => self.truncate(id, level, &handle.file, size)?,
                 None => {

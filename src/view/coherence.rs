@@ -40,6 +40,8 @@ pub trait Kernel: Send + Sync + std::fmt::Debug {
     /// Only [`Stale::Attributes`] may be passed on a thread that serves requests: the others wait
     /// for locks that a request may hold.
     fn invalidate(&self, stale: &Stale);
+    /// Fills a file's cache from its start.
+    fn store(&self, id: NodeId, content: &[u8]);
     /// Drops a name, and with it its node if nothing else holds that.
     fn evict(&self, name: &Name);
     /// Whether a name can be made stale while what is mounted on it stays. Without that, no name

@@ -23,6 +23,8 @@ use crate::policy::{Access, Effect, GitFile, Level, Refusal};
 
 /// The largest file whose content is blanked or checked.
 const MAX_EXAMINED: u64 = 4 << 20;
+/// The largest file that is given to the kernel before it asks.
+const MAX_PREFILLED: u64 = 128 << 10;
 
 /// The flags of an open that mean the same to the host. Appends and truncation come separately.
 pub(super) const HOST_FLAGS: OFlags = OFlags::ACCMODE.union(OFlags::NONBLOCK);
@@ -82,8 +84,17 @@ impl View {
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let level =
             self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
+        let _opening = self.opening(id);
+        let executes = flags.contains(sys::FOR_EXECUTION);
+        let is_first_try = executes && !self.handles.lock().is_retrying(thread);
         let (file, mut stat) = self.open_file(thread, id, flags & HOST_FLAGS)?;
-        if flags.contains(sys::FOR_EXECUTION) {
+        if executes {
+            // `execve` maps a file without asking for its size, but a retry looks it up again.
+            if is_first_try && self.nodes.lock().get(id).is_some_and(|node| node.size != stat.size)
+            {
+                self.handles.lock().expect_retry(thread, id);
+                return Err(STALE);
+            }
             sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
         }
         if writes {
@@ -135,7 +146,30 @@ impl View {
             self.invalidate_attributes(id);
         }
         let current = pages == Pages::None || pages == Pages::Of(stat.stamp());
+        if pages == Pages::None && !changed && !handle.writes() {
+            self.prefill(&handle, stat.size);
+        }
         Opened { handle, stat, keep_pages: current, uncached, redaction: None }
+    }
+
+    /// Keeps other opens of a node waiting.
+    pub(super) fn opening(&self, id: NodeId) -> parking_lot::MutexGuard<'_, ()> {
+        self.opening[id as usize % self.opening.len()].lock()
+    }
+
+    /// Hands the kernel a small file as it is first opened. That saves a read, and the `getattr` that
+    /// follows any read. With no other handle, no request can hold one of its pages.
+    fn prefill(&self, handle: &Handle, size: u64) {
+        let alone =
+            (1..=MAX_PREFILLED).contains(&size) && self.handles.lock().of(handle.node).len() == 1;
+        if let Some(kernel) = self.kernel().filter(|_| alone && handle.blanked.is_none()) {
+            let mut content = Vec::with_capacity(size as usize);
+            if rustix::io::pread(&handle.file, rustix::buffer::spare_capacity(&mut content), 0)
+                == Ok(size as usize)
+            {
+                kernel.store(handle.node, &content);
+            }
+        }
     }
 
     /// Opens a node's file on the host, without truncating it.

@@ -3,6 +3,7 @@
 //! `flock` is forwarded on the handle's own descriptor. Record locks belong to a process, so each
 //! owner gets a descriptor of its own for the file, and locks that belong to that descriptor.
 
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -76,6 +77,8 @@ struct FileLocks {
     holders: HashMap<u64, Holder>,
     /// The descriptor that holds SQLite's bytes on the host, and a file on which to arbitrate inside.
     claim: Option<(OwnedFd, OwnedFd)>,
+    /// The kernel's caches have been refreshed since the claim was made.
+    is_current: bool,
 }
 
 #[derive(Default)]
@@ -135,7 +138,7 @@ impl State {
             };
             if !self.files.contains_key(&handle.node)
                 && handle.writes()
-                && view.is_sqlite_index(handle.node)
+                && view.sqlite_companions(handle.node).is_some()
             {
                 let host = reopen(handle.file.as_fd())?;
                 sys::set_lock(host.as_fd(), &SQLITE_CLAIM.to_host())?;
@@ -187,6 +190,13 @@ impl Locks {
         match request.lock {
             Lock::Whole(Kind::Unlock) | Lock::Record(_, Range { kind: Kind::Unlock, .. }) => {
                 (request.answer)(state.attempt(view, &request.handle, request.lock));
+            }
+            // Nobody else has had the database since the claim, so there is nothing to catch up with.
+            Lock::Record(..)
+                if state.files.get(&request.handle.node).is_some_and(|file| file.is_current)
+                    && state.attempt(view, &request.handle, request.lock).is_ok() =>
+            {
+                return (request.answer)(Ok(()));
             }
             _ => state.pending.push(request),
         }
@@ -278,31 +288,49 @@ impl Locks {
             }
             drop(state);
             for (request, result) in decided {
-                (request.answer)(result.inspect(|()| view.refresh_for_lock(&request.handle)));
+                if result.is_ok() {
+                    view.refresh_for_lock(&request.handle);
+                    // The request's holder keeps the claim, and its process is waiting for this answer.
+                    if let Some(file) = self.state.lock().files.get_mut(&request.handle.node) {
+                        file.is_current = file.claim.is_some();
+                    }
+                }
+                (request.answer)(result);
             }
         }
     }
 }
 
 impl View {
-    fn is_sqlite_index(&self, id: NodeId) -> bool {
+    /// The database and the log that a node is the `-shm` file of, if it is one.
+    fn sqlite_companions(&self, id: NodeId) -> Option<[Option<NodeId>; 2]> {
         let nodes = self.nodes.lock();
-        nodes
-            .get(id)
-            .is_some_and(|node| node.names.iter().any(|n| n.name.as_bytes().ends_with(b"-shm")))
+        let name = nodes.get(id)?.names.first()?;
+        let database = name.name.as_bytes().strip_suffix(b"-shm")?;
+        let sibling = |suffix: &[u8]| {
+            nodes.child(name.parent, OsStr::from_bytes(&[database, suffix].concat()))
+        };
+        Some([sibling(b""), sibling(b"-wal")])
     }
 
     /// Whoever gets a lock sees all that its last holder did: to this file, and to any other.
     fn refresh_for_lock(&self, handle: &Handle) {
         self.catch_up();
-        let stat = Stat::of(&handle.file).ok();
-        let mut nodes = self.nodes.lock();
-        let Some(node) = nodes.get_mut(handle.node) else { return };
-        if stat.is_some_and(|stat| node.pages == Pages::Of(stat.stamp())) {
-            return;
+        // Events alone would miss stores through a mapping, and all that cannot be watched.
+        let stamp = Stat::of(&handle.file).ok().and_then(|stat| stat.settled_stamp());
+        let companions = self.sqlite_companions(handle.node);
+        let pages = stamp.filter(|_| companions.is_none()).map_or(Pages::Unknown, Pages::Of);
+        let before = self
+            .nodes
+            .lock()
+            .get_mut(handle.node)
+            .map(|node| std::mem::replace(&mut node.pages, pages));
+        if let Some(kernel) =
+            self.kernel().filter(|_| pages == Pages::Unknown || before != Some(pages))
+        {
+            for id in companions.into_iter().flatten().flatten().chain([handle.node]) {
+                kernel.invalidate(&Stale::Content(id));
+            }
         }
-        node.pages = stat.and_then(|stat| stat.settled_stamp()).map_or(Pages::Unknown, Pages::Of);
-        drop(nodes);
-        self.kernel().inspect(|kernel| kernel.invalidate(&Stale::Content(handle.node)));
     }
 }

@@ -185,8 +185,11 @@ impl View {
         let fds = [Some(fd), host_side];
         let mut nodes = self.nodes.lock();
         // The watch comes before the attributes, so that no change falls between them.
-        let watches =
-            if level >= Level::Passage { self.watch(&nodes, &fds, store) } else { SmallVec::new() };
+        // Nor is there any use in watching a passage that leads nowhere, as `/dev` does, where each
+        // write to `/dev/null` is an event.
+        let shows_names = level > Level::Passage
+            || level == Level::Passage && self.policy.ways_on(&place.cursor).next().is_some();
+        let watches = if shows_names { self.watch(&nodes, &fds, store) } else { SmallVec::new() };
         let stat = Stat::of(fds[0].as_ref().ok_or(STALE)?)?;
         let identity = nodes.identity(&stat);
         // A folder that was removed and made again often has the same number, but never the same watch.

@@ -52,6 +52,8 @@ pub struct View {
     tree: RwLock<()>,
     nodes: Mutex<Nodes>,
     handles: Mutex<handles::Handles>,
+    /// Held by node, each for many, from opening a file until the kernel's cache of it is ready.
+    opening: [Mutex<()>; 64],
     /// Held from the check of a guarded file's new content until that content is in place.
     guarding: Mutex<()>,
     denied_files: Mutex<content::DeniedFiles>,
@@ -84,6 +86,7 @@ impl View {
             tree: RwLock::default(),
             nodes: Mutex::new(Nodes::new(home.dev)),
             handles: Mutex::default(),
+            opening: [const { Mutex::new(()) }; 64],
             guarding: Mutex::default(),
             denied_files: Mutex::default(),
             coherence,

@@ -133,11 +133,12 @@ fn keep(
     ending.thread_block().step("block signals")?;
     nix::sys::prctl::set_pdeathsig(Signal::SIGTERM).step("follow the server")?;
     socket::report(reports, Tag::Done, 0, &[user.as_fd(), mount.as_fd()])?;
+    mounts::hold_view().step("keep hold of the view")?;
     std::thread::Builder::new().spawn(errands).step("start a thread")?;
     if getppid() == server {
         ending.wait().step("wait for the server")?;
     }
     // A server thread that was killed while it waited for a lock of the view keeps the device
     // open, and so keeps the lock's holder waiting for good. Forcing the unmount ends both.
-    rustix::mount::unmount("/", UnmountFlags::FORCE | UnmountFlags::DETACH).step("end the view")
+    rustix::mount::unmount(".", UnmountFlags::FORCE | UnmountFlags::DETACH).step("end the view")
 }

@@ -113,6 +113,14 @@ pub(crate) fn build(layout: &Layout, serve: impl FnOnce(OwnedFd) -> Result<()>) 
     std::env::set_current_dir("/").step("enter the view")
 }
 
+/// Makes the working directory a mount of the view that can be unmounted, which a root cannot. It
+/// is in a new mount namespace, so that no sandbox has it.
+pub(crate) fn hold_view() -> std::io::Result<()> {
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS)?;
+    rustix::mount::mount_bind("/", "/dev/shm")?;
+    std::env::set_current_dir("/dev/shm")
+}
+
 fn make_dev() -> std::io::Result<()> {
     mount("tmpfs", "dev", "tmpfs", INERT, c"mode=755")?;
     let dev = Path::new("dev");

@@ -80,6 +80,10 @@ impl Kernel for Caches {
         };
     }
 
+    fn store(&self, id: crate::view::NodeId, content: &[u8]) {
+        let _ = self.notifier.store(INodeNo(id), 0, content);
+    }
+
     fn evict(&self, name: &Name) {
         let path = self.view.upgrade().and_then(|view| view.nodes.lock().path(name));
         if !path.is_some_and(|path| self.ways.contains(&path)) {
