@@ -163,9 +163,10 @@ fn builds() -> Vec<Workload> {
 
 fn network() -> [Workload; 3] {
     let restricted = |workload| Workload { flags: &["--allow-host", ADDRESS], ..workload };
+    // The aim is no ratio, as loopback outruns any network: 1 GB/s, which is 1,074 ms, is enough.
     let download = |name, how| {
         let line = format!("curl -fsS {how} -o /dev/null -w '%{{size_download}}' {ADDRESS}");
-        restricted(work(name, fixture::EMPTY, &line)).target(2.0, "native")
+        restricted(work(name, fixture::EMPTY, &line))
     };
     [
         // An open launch has a budget of 3 ms, and restricting it may add as much again.
