@@ -1,35 +1,56 @@
-//! A sandbox for the commands that coding agents run, and for MCP and language servers.
+//! A sandbox for the commands that coding agents run, and for their own file tools.
+//!
+//! A [`Sandbox`] is one fixed, deny-by-default policy: the user's and the administrator's settings,
+//! with what a [`Builder`] adds. Under it you can
+//!
+//! - run a [`Command`], from sync or async code on any thread;
+//! - read, write, edit and list [`Files`] in this process;
+//! - [`check`](Sandbox::check) what would be allowed.
+//!
+//! Each gives a [`Refusal`] with the rule that decided it and the flags that would allow it.
+//! Commands are started by the `vfsbox` binary; see [`Builder::binary`].
+//!
+//! ```no_run
+#![doc = include_str!("../docs/examples/agent.rs")]
+//! ```
 
-pub mod audit;
+mod audit;
+#[doc(hidden)]
 pub mod cli;
 mod config;
-pub mod dial;
-pub mod dirs;
-pub mod doctor;
+mod dial;
+mod dirs;
+mod doctor;
 mod error;
-pub mod guard;
+mod guard;
 #[cfg(target_os = "linux")]
 mod hostfs;
-pub mod launch;
-pub mod mcp;
-pub mod net;
+mod launch;
+mod mcp;
+mod net;
 mod os;
-pub mod policy;
-#[cfg(any(windows, all(test, target_os = "linux")))]
-pub mod projection;
-pub mod resolve;
+mod policy;
+#[cfg(windows)]
+mod projection;
+mod resolve;
 mod sandbox;
-#[cfg(any(target_os = "macos", all(test, unix)))]
-pub mod seatbelt;
+#[cfg(target_os = "macos")]
+mod seatbelt;
 #[cfg(target_os = "linux")]
-pub mod server;
-pub mod session;
-pub mod settings;
-pub mod suggest;
+mod server;
+mod session;
+mod settings;
+mod suggest;
 mod text;
 #[cfg(target_os = "linux")]
 mod view;
 mod wire;
+
+// The other systems' logic is tested here too, without the back ends that call the rest of it.
+#[cfg(all(test, target_os = "linux"))]
+pub mod projection;
+#[cfg(all(test, target_os = "linux"))]
+pub mod seatbelt;
 
 // macFUSE takes no notifications, so there nothing calls the half of these that keeps a kernel's
 // caches true. They are no part of the interface.
@@ -46,3 +67,12 @@ pub use policy::{Access, Reason, Source};
 pub use sandbox::{
     Builder, Child, Command, DirEntry, FileError, Files, Input, Kind, Output, Refusal, Sandbox,
 };
+
+/// What this package's own tests reach for. It is no part of the interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::dial::tls::provider;
+    pub use crate::guard::check_git_file;
+    pub use crate::policy::{Level, Policy};
+    pub use crate::resolve::{Request, Resolved, Server, ServerKind, canonical, resolve};
+}

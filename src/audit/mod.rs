@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::policy::{Access, Reason, Refusal, Source};
 
 pub use log::{Log, Options};
-pub use read::{Follower, Run, Wanted};
+pub use read::{Run, Wanted};
 pub use recorder::Recorder;
 pub use weight::{Weight, by_weight};
 
@@ -29,7 +29,6 @@ pub struct RunId(pub u32);
 
 impl RunId {
     /// A random id.
-    #[expect(clippy::new_without_default, reason = "no id is the default one")]
     pub fn new() -> Self {
         // The standard hasher's keys come from the operating system.
         use std::hash::{BuildHasher, RandomState};

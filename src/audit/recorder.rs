@@ -102,6 +102,7 @@ impl Recorder {
     }
 
     /// Whether [`flush`](Self::flush) has anything to write.
+    #[cfg(test)]
     pub fn has_pending(&self) -> bool {
         self.state.lock().tallies.iter().any(Tally::is_due)
     }

@@ -94,7 +94,7 @@ fn table(views: &[ViewStatus]) -> String {
 }
 
 fn is_stale(run: &RunStatus) -> bool {
-    run.settings.as_ref().is_some_and(Snapshot::is_stale)
+    run.settings.as_deref().is_some_and(Snapshot::is_stale)
 }
 
 fn span(seconds: u64) -> String {

@@ -42,7 +42,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
         program: job.command[0].to_string_lossy().into(),
         workspace: resolved.workspace.to_string_lossy().into(),
         started: jiff::Timestamp::now(),
-        settings: resolved.snapshot.clone(),
+        settings: resolved.snapshot.clone().map(Box::new),
     };
     let (server, namespaces) = Connection::join(
         &Plan::new(resolved),

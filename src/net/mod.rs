@@ -25,7 +25,7 @@ use std::net::{IpAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 
 pub use serve::Serving;
-pub use verdict::{HostVerdict, check, explain};
+pub use verdict::{check, explain};
 
 use self::credentials::Vault;
 use self::gate::Gate;

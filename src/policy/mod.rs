@@ -18,6 +18,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use cursor::{Case, Cursor};
+#[cfg(any(target_os = "macos", all(test, unix)))]
 pub use globs::fold;
 pub use rule::{Effect, Entry, GitFile, Rule, Source};
 pub use target::{Segment, Target};

@@ -24,7 +24,7 @@ use crate::os::win32;
 use crate::policy::{Access, Case, Cursor, GitFile, Level, Policy, Refusal, Verdict};
 use crate::{guard, resolve};
 
-pub use journal::{Abandoned, abandoned};
+pub use journal::abandoned;
 pub use layout::Layout;
 pub use write_back::Unsaved;
 

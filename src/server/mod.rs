@@ -52,7 +52,7 @@ pub struct RunStatus {
     /// When it started.
     pub started: jiff::Timestamp,
     /// The settings that a server started with.
-    pub settings: Option<crate::settings::Snapshot>,
+    pub settings: Option<Box<crate::settings::Snapshot>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

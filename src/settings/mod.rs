@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use keys::{Key, List, Shape, Switch, Text};
+pub use keys::{List, Shape, Switch, Text};
 pub use schema::schema;
 pub use served::Downloads;
 pub use setting::Setting;

@@ -199,12 +199,12 @@ fn a_proxy_password_can_come_from_a_variable() {
     let file = user.settings(json!({"sandbox": {"userPolicy": {"network": {"proxy": proxy}}}}));
     config(&user, &["get"]).code(125).says("${PW} is not set");
     let variables = [("HOME", user.abs("~")), ("PW", "secret".into())];
-    let request = vfsbox::resolve::Request {
+    let request = vfsbox::internal::Request {
         settings: Some(file),
         cwd: Some(user.project.clone()),
         environment: Some(variables.map(|(name, value)| (name.into(), value.into())).into()),
         ..Default::default()
     };
-    let (upstream, _) = vfsbox::resolve::resolve(&request).unwrap().network.upstream.unwrap();
+    let (upstream, _) = vfsbox::internal::resolve(&request).unwrap().network.upstream.unwrap();
     assert_eq!(upstream.login.unwrap().1.0, "secret");
 }

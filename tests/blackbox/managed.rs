@@ -70,7 +70,7 @@ impl Fleet {
     fn new() -> Self {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-        let tls = ServerConfig::builder_with_provider(vfsbox::dial::tls::provider());
+        let tls = ServerConfig::builder_with_provider(vfsbox::internal::provider());
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls =
             Arc::new(tls.with_single_cert(vec![issued.cert.der().clone()], key.into()).unwrap());

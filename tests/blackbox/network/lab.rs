@@ -147,7 +147,7 @@ pub fn certificate(authority: &CertifiedIssuer<KeyPair>, name: &str) -> Arc<Serv
         (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
     params.use_authority_key_identifier_extension = true;
     let chain = vec![params.signed_by(&key, authority).unwrap().into()];
-    let builder = ServerConfig::builder_with_provider(vfsbox::dial::tls::provider());
+    let builder = ServerConfig::builder_with_provider(vfsbox::internal::provider());
     let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     builder
         .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())

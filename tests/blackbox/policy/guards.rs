@@ -4,9 +4,9 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use vfsbox::guard::check_git_file;
-use vfsbox::policy::{Level, Policy};
-use vfsbox::resolve::Request;
+use vfsbox::internal::Request;
+use vfsbox::internal::check_git_file;
+use vfsbox::internal::{Level, Policy};
 
 use super::properties::seeded;
 use crate::harness::Scratch;
@@ -100,7 +100,7 @@ fn git_finds_a_guarded_config_wherever_an_accepted_pointer_leads() {
     proptest!(seeded(4096), |(pieces in prop::collection::vec(pieces, 0..6))| {
         let named = pieces.concat();
         if check(&policy, &user.path("a/.git"), "", &format!("gitdir: {named}")).is_ok() {
-            let place = vfsbox::resolve::canonical(&user.path("a").join(named.trim_end_matches(['\r', '\n'])));
+            let place = vfsbox::internal::canonical(&user.path("a").join(named.trim_end_matches(['\r', '\n'])));
             prop_assert!(matches!(policy.verdict_at(&place.join("config")).level, Level::Guarded(_)));
         }
     });

@@ -1,8 +1,8 @@
 //! What an administrator's settings do to everyone else's.
 
 use serde_json::{Value, json};
-use vfsbox::policy::Level;
-use vfsbox::resolve::{Request, Server, ServerKind};
+use vfsbox::internal::Level;
+use vfsbox::internal::{Request, Server, ServerKind};
 
 use super::{level, lists};
 use crate::harness::{Run, Scratch};

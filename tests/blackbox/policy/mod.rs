@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use vfsbox::policy::Level;
-use vfsbox::resolve::{Request, Resolved, resolve};
+use vfsbox::internal::Level;
+use vfsbox::internal::{Request, Resolved, resolve};
 
 use crate::harness::{Run, Scratch};
 

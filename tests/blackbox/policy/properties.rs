@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use vfsbox::policy::Level;
-use vfsbox::resolve::{Request, Resolved};
+use vfsbox::internal::Level;
+use vfsbox::internal::{Request, Resolved};
 
 use super::level;
 use crate::harness::{Run, Scratch};
@@ -126,7 +126,7 @@ fn any_entry_is_refused_with_a_message_or_denies_its_own_name() {
     proptest!(seeded(512), |(entry in r"[aé/*?\[\]{},.~ -]{1,10}")| {
         let deny = vec![entry.clone().into()];
         let request = Request { deny, cwd: Some(user.project.clone()), environment: environment.clone(), ..Request::default() };
-        match vfsbox::resolve::resolve(&request) {
+        match vfsbox::internal::resolve(&request) {
             Ok(resolved) if !entry.starts_with(['~', '/']) && !entry.contains("..") => {
                 prop_assert!(level(&resolved, entry.as_ref()) <= Level::Denied);
             }

@@ -1,7 +1,7 @@
 //! A session's grants, switch and lifetime.
 
 use serde_json::json;
-use vfsbox::resolve::Request;
+use vfsbox::internal::Request;
 
 use crate::harness::{Run, Scratch};
 
