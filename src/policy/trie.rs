@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::globs::{Globs, fold};
 use super::{Case, Effect, Rule, Segment, Target};
@@ -28,14 +29,14 @@ pub(super) struct State {
     pub repeats: bool,
     pub opens_scope: bool,
     /// The rules whose target ends here.
-    pub rules: Vec<RuleId>,
+    pub rules: SmallVec<[RuleId; 4]>,
     /// A grant or passage is here or beneath.
     pub leads_to_grant: bool,
     pub leads_to_configured_grant: bool,
     /// A restriction beneath, which moving or linking this name would escape.
     pub pinned_by: Option<RuleId>,
     // Built on first use: a launch consults few states, and most stores do not fold names.
-    exact_globs: OnceLock<Globs<StateId>>,
+    exact_globs: OnceLock<Box<Globs<StateId>>>,
     folded: OnceLock<Box<Folded>>,
 }
 
@@ -67,7 +68,8 @@ impl State {
         }
         // Folding only adds matches: `[!a]` matches `A` wherever it is stored.
         if !self.globs.is_empty() {
-            let globs = self.exact_globs.get_or_init(|| Globs::new(self.globs.clone().into_iter()));
+            let globs =
+                self.exact_globs.get_or_init(|| Globs::new(self.globs.clone().into_iter()).into());
             globs.matching(&name.to_string_lossy()).for_each(enter);
         }
     }
@@ -97,7 +99,9 @@ impl std::ops::Index<StateId> for Trie {
 
 impl Trie {
     pub fn new(rules: &[Rule], scopes: &[Target]) -> Self {
-        let mut trie = Self(vec![State::default(), State { repeats: true, ..State::default() }]);
+        // Growing would copy every state to fresh pages, and a launch pays for each page it touches.
+        let mut trie = Self(Vec::with_capacity(2 * rules.len() + 32));
+        trie.0.extend([State::default(), State { repeats: true, ..State::default() }]);
         for (id, rule) in (0..).zip(rules) {
             let reaches = rule.effect.grants() || rule.effect == Effect::Passage;
             let mark = |state: &mut State| {

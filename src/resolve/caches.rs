@@ -169,8 +169,10 @@ pub(super) fn expose(draft: &mut Draft) {
     let host = draft.host;
     for known in ECOSYSTEMS {
         for path in known.caches.iter().filter_map(|cache| known.place(host, cache, &|_| None)) {
+            let linked = (host.home.as_os_str() != host.homes[0].as_os_str())
+                .then(|| path.strip_prefix(&host.home));
             let path =
-                path.strip_prefix(&host.home).map_or(path.clone(), |rest| host.homes[0].join(rest));
+                linked.and_then(Result::ok).map(|rest| host.homes[0].join(rest)).unwrap_or(path);
             if !host.is_too_wide(&path) {
                 draft.exposed.insert(path);
             }

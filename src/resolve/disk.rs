@@ -1,7 +1,7 @@
 //! Following links name by name, so that a caller sees every hop.
 
 use std::cell::RefCell;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -78,7 +78,14 @@ impl Disk {
     pub fn trace(&self, path: &Path) -> Trace {
         let real = PathBuf::with_capacity(path.as_os_str().len());
         let mut trace = Trace { real, kind: Kind::Dir, hops: Vec::new(), detours: Vec::new() };
-        let mut pending = self.advance(&mut trace, path);
+        // Most paths are in a folder that is known already, and then the walk can start there.
+        let known = self.0.borrow();
+        let start =
+            path.ancestors().skip(1).find(|dir| known.get(dir.as_os_str()) == Some(&Kind::Dir));
+        drop(known);
+        trace.real.extend(start);
+        let rest = start.and_then(|start| path.strip_prefix(start).ok());
+        let mut pending = self.advance(&mut trace, rest.unwrap_or(path));
         while let Some(path) = pending {
             pending = self.advance(&mut trace, &path);
         }
@@ -149,6 +156,16 @@ fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 /// The absolute form of `path`, with links resolved as far as it exists.
 pub fn canonical(path: &Path) -> PathBuf {
     Disk::default().trace(&std::path::absolute(path).unwrap_or_else(|_| path.into())).real
+}
+
+/// Whether `path` is `dir` or beneath it. Both are normalised, which spares parsing them.
+pub(super) fn is_within(path: impl AsRef<OsStr>, dir: impl AsRef<OsStr>) -> bool {
+    let (path, dir) = (path.as_ref().as_encoded_bytes(), dir.as_ref().as_encoded_bytes());
+    let is_boundary = |byte: &u8| std::path::is_separator(char::from(*byte));
+    let rest = path.strip_prefix(dir);
+    rest.is_some_and(|rest| {
+        rest.first().is_none_or(is_boundary) || dir.last().is_some_and(is_boundary)
+    })
 }
 
 /// Drops `.`, `..`, and doubled and trailing slashes, without a look at the disk.

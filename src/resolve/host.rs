@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::Request;
-use super::disk::{Disk, Kind, normalise};
+use super::disk::{Disk, Kind, is_within, normalise};
 use crate::dirs::Dirs;
 use crate::error::Context;
 use crate::text::show;
@@ -92,9 +92,9 @@ impl Host {
 
     /// Whether a resolved path is one that only the user can grant.
     pub fn is_too_wide(&self, path: &Path) -> bool {
-        path.parent().is_none()
-            || self.homes.iter().any(|home| home.starts_with(path))
-            || KERNEL_TREES.iter().any(|tree| path.starts_with(tree))
+        self.homes.iter().any(|home| is_within(home, path))
+            || KERNEL_TREES.iter().any(|tree| is_within(path, tree))
+            || path.parent().is_none()
     }
 
     /// A variable that is set and not empty.
@@ -117,17 +117,21 @@ impl Host {
 
     /// A path under the home, or where an XDG variable has moved it.
     pub fn in_home(&self, path: &str) -> PathBuf {
+        self.moved_by_xdg(path).unwrap_or_else(|| self.home.join(path))
+    }
+
+    /// Where an XDG variable has moved a path under the home, if one has.
+    pub fn moved_by_xdg(&self, path: &str) -> Option<PathBuf> {
         const XDG: [(&str, &str); 4] = [
             (".config/", "XDG_CONFIG_HOME"),
             (".cache/", "XDG_CACHE_HOME"),
             (".local/share/", "XDG_DATA_HOME"),
             (".local/state/", "XDG_STATE_HOME"),
         ];
-        let moved = XDG.iter().find_map(|(default, variable)| {
+        XDG.iter().find_map(|(default, variable)| {
             let rest = path.strip_prefix(default)?;
             Some(self.path_var(variable)?.join(rest))
-        });
-        moved.unwrap_or_else(|| self.home.join(path))
+        })
     }
 
     /// A path from a tool's own configuration, where `~/` is the home.

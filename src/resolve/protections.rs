@@ -65,7 +65,7 @@ pub(super) fn add(draft: &mut Draft) {
     ] {
         for name in names {
             let written = ["~/", name].concat();
-            let moved = Some(host.in_home(name)).filter(|path| *path != host.home.join(name));
+            let moved = host.moved_by_xdg(name);
             for path in host.homes.iter().map(|home| home.join(name)).chain(moved) {
                 draft.protect(&path, effect, &written);
             }
@@ -96,7 +96,7 @@ pub(super) fn add_own<'a>(draft: &mut Draft, settings: impl Iterator<Item = &'a 
     let host = draft.host;
     // A later run may be started without this one's variables.
     let defaults = host.homes.iter().map(|home| Dirs::new(home, |_| None));
-    for dirs in defaults.chain([host.dirs.clone()]) {
+    for dirs in defaults.filter(|dirs| *dirs != host.dirs).chain([host.dirs.clone()]) {
         for dir in [&dirs.config, &dirs.state, &dirs.runtime] {
             draft.protect(dir, Effect::Deny, "vfsbox's own folders");
         }
