@@ -1,18 +1,15 @@
 //! Telling a credential by its name.
 
-/// A name with one of these words holds a secret.
+/// A name with one of these words, whole or in two parts, holds a secret.
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
     "TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL",
     "CREDENTIALS", "CREDS", "APIKEY", "AUTHTOKEN", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY", "JWT",
-    "AUTHORIZATION", "EXTRAHEADER", "SSHPASS",
+    "AUTHORIZATION", "EXTRAHEADER", "SSHPASS", "SIGNINGKEY", "ENCRYPTIONKEY",
 ];
 
 /// So does one whose last word is one of these, unless it is the only word.
 const LAST_WORDS: &[&str] = &["KEY", "AUTH", "PASS", "PAT", "PWD", "COOKIE"];
-
-/// So does one with one of these words before `KEY`.
-const KINDS_OF_KEY: &[&str] = &["API", "ACCESS", "PRIVATE", "SIGNING", "ENCRYPTION"];
 
 /// A name that ends in one of these says where a secret is, or how it is handled.
 const ABOUT: &[&str] = &["FILE", "PATH", "DIR", "URL", "HELPER", "PROVIDER", "LIMIT", "STORE"];
@@ -42,5 +39,5 @@ pub(crate) fn names_secret(name: &[u8]) -> bool {
     }
     words.iter().any(|word| among(WORDS, word) || run_together(word))
         || among(LAST_WORDS, last) && (words.len() > 1 || name[0] == b'_')
-        || words.windows(2).any(|pair| among(KINDS_OF_KEY, pair[0]) && among(&["KEY"], pair[1]))
+        || words.windows(2).any(|pair| among(WORDS, &pair.concat()))
 }

@@ -29,6 +29,7 @@ fn secrets_go_and_the_choice_of_registry_stays() {
         ("config.toml", "[env]\nGH_TOKEN = { value = \"hunter2\" }\nURL = 'https://r.test/'\n"),
         (".gitconfig", "[http \"https://r.test/\"] extraHeader = AUTHORIZATION: \\\n hunter2\n"),
         (".gitconfig", "[url \"https://x-access-token:hunter2@r.test/\"]\ninsteadOf = gh:\n"),
+        (".gitconfig", "[http \"https://r.test/\"]\n\textraHeader = hunter2\n"),
         (".gitconfig", "[sendemail]\nsmtpPass = hunter2\nsmtpServer = r.test/\n"),
         ("config", "---\nBUNDLE_R__TEST: \"me:hunter2\"\nBUNDLE_MIRROR__ALL: https://r.test/\n"),
         ("gradle.properties", "mavenPassword=hunter2\nsigning.key hunter2\nurl=https://r.test/"),
