@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::disk::normalise;
+use super::disk::{Kind, normalise};
 use super::draft::{Draft, beneath, built_in};
 use super::host::Host;
 use super::repository::GitDirs;
@@ -58,6 +58,10 @@ pub(super) fn grant_user_config(draft: &mut Draft) {
             draft.protect(file, Effect::ProtectWrites, "git's configuration");
             let paths = FILES.iter().flat_map(|(section, key)| config.paths(section, key));
             named.extend(paths.map(|path| host.tilde(&path)));
+            let hooks = config.paths("core", "hookspath").map(|path| host.tilde(&path));
+            for dir in hooks.filter(|dir| dir.is_absolute()) {
+                draft.protect(&dir, Effect::ProtectWrites, "core.hooksPath");
+            }
         });
     }
     for path in named.iter().filter(|path| path.is_absolute()) {
@@ -77,6 +81,13 @@ pub(super) fn guard(draft: &mut Draft, git: Option<&GitDirs>) {
     let is_dot_git = git.common.starts_with(&host.workspace) && git.common.ends_with(".git");
     if !is_dot_git {
         guard_git_dir(draft, &Target::path(&git.common));
+    }
+    // Hooks are often links to scripts in the work tree, which the host then runs unasked.
+    let hooks = git.common.join("hooks");
+    let linked = [git.common.join("config"), hooks.clone()].into_iter();
+    let linked = linked.filter(|path| matches!(host.disk.kind(path), Kind::Link(_)));
+    for link in linked.chain(host.disk.links(&hooks)) {
+        draft.protect(&link, Effect::ProtectWrites, "what git's hooks or config link to");
     }
     for config in [git.common.join("config"), git.own.join("config.worktree")] {
         visit(host, config.clone(), |file, _| {

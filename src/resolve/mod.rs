@@ -181,7 +181,6 @@ fn protect(draft: &mut Draft, request: &Request, sources: &Sources, git: Option<
     }
     caches::expose(draft);
     protections::add(draft);
-    let files = sources.files().map(|file| &*file.file).chain(request.binary.as_deref());
-    protections::add_own(draft, files.filter(|file| file.is_absolute()));
+    protections::add_own(draft, sources, request.binary.as_deref());
     git::guard(draft, git);
 }

@@ -1,12 +1,12 @@
 //! Built-in protections: credentials, files that the host runs unasked, and vfsbox's own files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::draft::{Draft, beneath, built_in};
 use crate::dirs::Dirs;
 use crate::os;
-use crate::policy::{Effect, Rule, Target};
-use crate::settings::PROJECT_FILE;
+use crate::policy::{Effect, Rule, Source, Target};
+use crate::settings::{PROJECT_FILE, Sources};
 
 /// Under the home, denied.
 #[rustfmt::skip]
@@ -91,8 +91,8 @@ pub(super) fn add(draft: &mut Draft) {
     draft.restrict(&host.workspace.join(".claude"), &rule, |dir| beneath(&dir, "settings*.json"));
 }
 
-/// Puts vfsbox's folders, its program and `settings` out of reach of any grant.
-pub(super) fn add_own<'a>(draft: &mut Draft, settings: impl Iterator<Item = &'a Path>) {
+/// Puts vfsbox's folders, its program and its settings out of reach of any grant.
+pub(super) fn add_own(draft: &mut Draft, sources: &Sources, binary: Option<&Path>) {
     let host = draft.host;
     // A later run may be started without this one's variables.
     let defaults = host.homes.iter().map(|home| Dirs::new(home, |_| None));
@@ -102,8 +102,15 @@ pub(super) fn add_own<'a>(draft: &mut Draft, settings: impl Iterator<Item = &'a 
         }
     }
     // A server's settings have its address for a name.
-    let files = settings.filter(|file| file.is_absolute());
-    for file in files.map(PathBuf::from).chain(std::env::current_exe()) {
-        draft.protect(&file, Effect::Seal, "vfsbox's own files");
+    for settings in sources.files().filter(|settings| settings.file.is_absolute()) {
+        match settings.source {
+            // The rule for this name does not reach what it may link to.
+            Source::Project => draft.protect(&settings.file, Effect::ProtectWrites, PROJECT_FILE),
+            _ => draft.protect(&settings.file, Effect::Seal, "vfsbox's settings"),
+        }
+    }
+    let running = std::env::current_exe().ok();
+    for program in running.as_deref().into_iter().chain(binary).filter(|file| file.is_absolute()) {
+        draft.protect(program, Effect::Seal, "vfsbox's program");
     }
 }

@@ -117,9 +117,7 @@ impl Resolved {
 
     /// Where else than the log its records go.
     pub fn log_options(&self) -> crate::audit::Options {
-        crate::audit::Options {
-            syslog: self.sources.switch(crate::settings::Switch::AuditSyslog).on,
-        }
+        crate::audit::Options { syslog: self.sources.switch(Switch::AuditSyslog).on }
     }
 
     /// Fails, naming the file that forbids `attempt`, where `allowBypass` is off.

@@ -210,11 +210,24 @@ impl View {
         ))
     }
 
+    /// Whether the writable folder at `place` has entries.
+    fn holds_anything(&self, place: &Place, name: &OsStr) -> Option<bool> {
+        place.verdict.permits(Access::Write).ok()?;
+        let parent = self.open_parent(place).ok()?;
+        let dir = sys::open_without_links(parent.as_fd(), name, OFlags::DIRECTORY).ok()?;
+        let mut entries = rustix::fs::Dir::new(dir).ok()?.map_while(|entry| entry.ok());
+        Some(entries.any(|entry| ![c".", c".."].contains(&entry.file_name())))
+    }
+
     pub fn remove(&self, parent: NodeId, name: &OsStr, is_folder: bool) -> Result<()> {
         let _tree = self.tree.read();
         let folder = self.folder(parent)?;
         let place = self.place(&folder, name);
-        self.require_name(&place, Op::Remove)?;
+        self.require_name(&place, Op::Remove).map_err(|refused| {
+            // Git tidies up by trying to remove each parent of a file, its own folder included.
+            let in_vain = is_folder && self.holds_anything(&place, name) == Some(true);
+            if in_vain { Errno::NOTEMPTY.into() } else { refused }
+        })?;
         let dir = self.open_parent(&place)?;
         self.mark(parent, name);
         let last = is_folder.then(|| Stat::at(&dir, name)).transpose()?;

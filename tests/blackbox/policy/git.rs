@@ -116,3 +116,13 @@ fn what_the_repositorys_config_includes_is_read_only() {
     user.outside("git config include.path ../shared.gitconfig; mkdir .git/worktrees; mkfifo .git/config.worktree").ok();
     user.gets(&[], &["ro shared.gitconfig"]);
 }
+
+#[test]
+fn what_a_hook_links_to_is_read_only() {
+    let user = repository();
+    user.link(".git/hooks/pre-commit", "../../scripts/lint");
+    user.gets(&[], &["ro scripts/lint", "rw scripts/build"]);
+    user.outside("rm -r .git/hooks; ln -s ../hooks .git/hooks").ok();
+    user.outside("git config --global core.hooksPath ~/hooks").ok();
+    user.gets(&["--rw", "~"], &["ro hooks/pre-push", "ro ~/hooks/pre-push"]);
+}

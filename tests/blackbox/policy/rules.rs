@@ -179,6 +179,15 @@ fn project_files_only_tighten_from_their_own_folder() {
 }
 
 #[test]
+fn a_project_file_and_its_target_are_read_only_until_granted_by_name() {
+    let user = Scratch::new();
+    user.write("shared.json", "{}");
+    user.link(".vfsbox.json", "shared.json");
+    user.gets(&[], &["ro .vfsbox.json", "ro shared.json"]);
+    user.gets(&["--rw", "shared.json"], &["rw shared.json"]);
+}
+
+#[test]
 fn a_denied_working_directory_stops_the_launch() {
     let user = Scratch::new();
     user.inside(&["--deny", "."], "true").code(125).says("is denied by . (flag)");
