@@ -20,6 +20,8 @@ pub(super) struct Ecosystem {
     pub caches: &'static [&'static str],
     /// Writable names that the tool makes itself, beside its caches. The last may be a pattern.
     pub scratch: &'static [&'static str],
+    /// Text to add to a variable of the command's.
+    pub options: &'static [(&'static str, &'static str)],
     /// What moves a path and all beneath it. The first that applies wins.
     pub moves: &'static [(&'static str, Mover)],
     /// Where other systems keep a path and all beneath it: Linux, macOS, Windows.
@@ -47,6 +49,7 @@ const NONE: Ecosystem = Ecosystem {
     inherited: &[],
     caches: &[],
     scratch: &[],
+    options: &[],
     moves: &[],
     native: &[],
 };
@@ -151,6 +154,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".cache/ms-playwright", "Library/Caches/ms-playwright", "AppData/Local/ms-playwright"],
             [".cache/electron", "Library/Caches/electron", "AppData/Local/electron/Cache"],
         ],
+        ..NONE
     },
     Ecosystem {
         name: "python",
@@ -189,6 +193,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".cache/pipx", "Library/Caches/pipx", "pipx/.cache"],
             [".local/share/virtualenv", "Library/Application Support/virtualenv", "AppData/Local/pypa/virtualenv"],
         ],
+        ..NONE
     },
     Ecosystem {
         name: "maven",
@@ -206,9 +211,11 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         tools: &[".gradle/jdks", ".m2/repository"],
         config: &[".gradle/gradle.properties"],
         caches: &[
-            ".gradle/caches", ".gradle/wrapper/dists", ".gradle/daemon", ".gradle/native",
+            ".gradle/caches", ".gradle/wrapper/dists", ".gradle/native",
             ".gradle/notifications", ".gradle/workers", ".gradle/.tmp",
         ],
+        // The registry has the keys to the daemons outside, which would run a build unconfined.
+        options: &[("GRADLE_OPTS", "-Dorg.gradle.daemon.registry.base=/tmp/gradle-daemon")],
         moves: &[(".gradle", Var("GRADLE_USER_HOME"))],
         ..NONE
     },
@@ -226,6 +233,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".nuget/NuGet", ".nuget/NuGet", "AppData/Roaming/NuGet"],
             [".local/share/NuGet", ".local/share/NuGet", "AppData/Local/NuGet"],
         ],
+        ..NONE
     },
     Ecosystem {
         name: "ruby",

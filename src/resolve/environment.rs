@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::Request;
 use super::draft::Draft;
+use super::ecosystems::Ecosystem;
 use super::limits::Limits;
 use crate::guard::names_secret;
 use crate::policy::{Access, Case, Level, Policy, Source};
@@ -77,5 +78,14 @@ pub(super) fn forget_previous_directory(env: &mut Variables, policy: &Policy) {
     let name = OsStr::new("OLDPWD");
     if env.get(name).is_some_and(|dir| policy.verdict_at(dir.as_ref()).level < Level::Passage) {
         env.remove(name);
+    }
+}
+
+/// Adds the options that the active ecosystems' tools need in a sandbox.
+pub(super) fn add_options(env: &mut Variables, active: &[&Ecosystem]) {
+    for (name, option) in active.iter().flat_map(|ecosystem| ecosystem.options) {
+        let value = env.entry(name.into()).or_default();
+        value.push(if value.is_empty() { "" } else { " " });
+        value.push(option);
     }
 }

@@ -121,6 +121,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
         withheld = network::withhold(&mut env, &network);
         withheld.extend(environment::withhold(&mut draft, &mut env, request, &sources, &limits));
         network::pass_socket_variables(&draft, &mut env, &mut withheld, &sockets);
+        environment::add_options(&mut env, &ecosystems);
         environment::redirect_temporary(&draft, &mut env, &policy);
         environment::forget_previous_directory(&mut env, &policy);
     }

@@ -15,7 +15,7 @@ use crate::dirs::{Dirs, create_private};
 use crate::policy::network::NetworkPolicy;
 use crate::policy::{Access, Effect, Level, Policy};
 use crate::session::{Session, SessionHold};
-use crate::settings::{Decision, Snapshot, Sources};
+use crate::settings::{Decision, Snapshot, Sources, Switch};
 use crate::text::{raw_path, show};
 use crate::{Error, Result, guard};
 

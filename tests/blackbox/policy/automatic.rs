@@ -183,3 +183,12 @@ fn a_cache_cannot_be_turned_into_a_link_for_the_next_run() {
     user.inside(&[], "rmdir ~/.npm || true; ln -sT ~/private ~/.npm || true; ln -s ~/private x; mv -T x ~/.npm || true").ok();
     user.gets(&[], &["-- ~/private/a"]);
 }
+
+#[test]
+fn gradle_is_kept_from_the_daemons_outside() {
+    let user = Scratch::new().env("GRADLE_OPTS", "-Xmx1g");
+    user.write("build.gradle", "");
+    user.gets(&[], &["rw ~/.gradle/caches/a", "-- ~/.gradle/daemon/registry.bin"]);
+    let options = "-Xmx1g -Dorg.gradle.daemon.registry.base=/tmp/gradle-daemon\n";
+    user.inside(&[], "echo $GRADLE_OPTS").prints(options);
+}
