@@ -128,7 +128,7 @@ fn end_of_value(text: &[u8], line: Range<usize>) -> usize {
     let (mut end, depth) = (line.end, indent(line.start));
     while end < text.len() {
         let escaped = matches!(text[..end], [.., b'\\'] | [.., b'\\', b'\r']);
-        if !escaped && !(is_block && indent(end + 1) > depth) {
+        if !(escaped || is_block && indent(end + 1) > depth) {
             break;
         }
         end = line_end(end + 1);

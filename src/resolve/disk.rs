@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, MAIN_SEPARATOR, Path, PathBuf, is_separator};
 
 use foldhash::HashMap;
 
@@ -78,18 +78,21 @@ impl Disk {
     pub fn trace(&self, path: &Path) -> Trace {
         let real = PathBuf::with_capacity(path.as_os_str().len());
         let mut trace = Trace { real, kind: Kind::Dir, hops: Vec::new(), detours: Vec::new() };
-        // Most paths are in a folder that is known already, and then the walk can start there.
-        let known = self.0.borrow();
-        let start =
-            path.ancestors().skip(1).find(|dir| known.get(dir.as_os_str()) == Some(&Kind::Dir));
-        drop(known);
-        trace.real.extend(start);
-        let rest = start.and_then(|start| path.strip_prefix(start).ok());
-        let mut pending = self.advance(&mut trace, rest.unwrap_or(path));
+        let (start, rest) = self.split_at_known(path).unwrap_or(("", path));
+        trace.real.push(start);
+        let mut pending = self.advance(&mut trace, rest);
         while let Some(path) = pending {
             pending = self.advance(&mut trace, &path);
         }
         trace
+    }
+
+    /// Most paths are in a folder that is known already, and the walk can start there.
+    fn split_at_known<'p>(&self, path: &'p Path) -> Option<(&'p str, &'p Path)> {
+        let (text, known) = (path.to_str()?, self.0.borrow());
+        let mut splits = text.rmatch_indices(MAIN_SEPARATOR).map(|(at, _)| text.split_at(at));
+        let (dir, rest) = splits.find(|(dir, _)| known.get(OsStr::new(dir)) == Some(&Kind::Dir))?;
+        Some((dir, Path::new(rest.trim_start_matches(is_separator))))
     }
 
     /// Walks `path` up to its first link, and gives what is then left to walk.
@@ -161,7 +164,7 @@ pub fn canonical(path: &Path) -> PathBuf {
 /// Whether `path` is `dir` or beneath it. Both are normalised, which spares parsing them.
 pub(super) fn is_within(path: impl AsRef<OsStr>, dir: impl AsRef<OsStr>) -> bool {
     let (path, dir) = (path.as_ref().as_encoded_bytes(), dir.as_ref().as_encoded_bytes());
-    let is_boundary = |byte: &u8| std::path::is_separator(char::from(*byte));
+    let is_boundary = |byte: &u8| is_separator(char::from(*byte));
     let rest = path.strip_prefix(dir);
     rest.is_some_and(|rest| {
         rest.first().is_none_or(is_boundary) || dir.last().is_some_and(is_boundary)
