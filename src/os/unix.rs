@@ -39,8 +39,13 @@ pub fn raise_descriptor_limit() {
 /// The folder for the log and sessions, under the home.
 pub const STATE_HOME: &str = ".local/state";
 
-/// Gives the last name of `path` its one true spelling. Here it has no other.
-pub fn respell(_path: &mut PathBuf) {}
+/// A name is as it is written.
+pub const TRUE_SPELLING: Option<fn(&Path) -> PathBuf> = None;
+
+/// `entry` without anything that looks like a wildcard but is part of a path's form.
+pub fn plain_entry(entry: &str) -> std::borrow::Cow<'_, str> {
+    entry.into()
+}
 
 /// How anyone but the administrator could change `path`, with the fix.
 pub fn exposure(_path: &Path, found: &fs::Metadata) -> Option<&'static str> {

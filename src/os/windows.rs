@@ -93,21 +93,36 @@ pub fn exposure(path: &Path, _found: &std::fs::Metadata) -> Option<&'static str>
     )
 }
 
-/// Gives the last name of `path` its one true spelling: long, in its own case, and with no stream.
-pub fn respell(path: &mut PathBuf) {
+/// Gives the last name of a path its one true spelling: long, in its own case, and with no stream.
+pub const TRUE_SPELLING: Option<fn(&Path) -> PathBuf> = Some(respell);
+
+/// `entry` without the prefix `\\?\`, whose question mark is no wildcard.
+pub fn plain_entry(entry: &str) -> std::borrow::Cow<'_, str> {
+    match Path::new(entry).components().next() {
+        Some(Component::Prefix(prefix)) => {
+            let (prefix, rest) = entry.split_at(prefix.as_os_str().len());
+            (win32::usual_prefix(prefix) + rest).into()
+        }
+        _ => entry.into(),
+    }
+}
+
+fn respell(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
     let file = path.file_name().and_then(|name| name.to_str()).map(win32::file_of);
     if let Some(file) = file.map(str::to_owned) {
         path.set_file_name(file);
     }
     // A drive with no root stands for a working directory.
     if path.is_absolute() && path.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
-        *path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        path = path.canonicalize().unwrap_or(path);
     }
     let mut parts = path.components();
     if let Some(Component::Prefix(prefix)) = parts.next() {
         let prefix = win32::usual_prefix(&prefix.as_os_str().to_string_lossy());
-        *path = [prefix.as_ref()].into_iter().chain(parts.map(Component::as_os_str)).collect();
+        return [prefix.as_ref()].into_iter().chain(parts.map(Component::as_os_str)).collect();
     }
+    path
 }
 
 /// The command that runs a line of shell.

@@ -289,6 +289,7 @@ fn the_next_run_rescues_what_a_killed_run_had_not_saved() {
     drop(provider);
     let mut journal = File::options().append(true).open(keep.join("run/journal")).unwrap();
     io::Write::write_all(&mut journal, b"[{\"cut").unwrap();
+    drop(journal);
     // A child that another test is starting shares the lock until it has executed its program.
     let dead = std::iter::repeat_with(|| abandoned(&keep, path_of)).take(10_000).flatten().next();
     let kept = dead.unwrap().kept.into_iter().map(|copy| fs::read_to_string(copy).unwrap());

@@ -55,12 +55,15 @@ impl Hop {
 
 /// The host's files. Each name is asked about once, and nothing beneath a missing one.
 #[derive(Debug, Default)]
-pub(super) struct Disk(RefCell<HashMap<OsString, Kind>>);
+pub(super) struct Disk {
+    kinds: RefCell<HashMap<OsString, Kind>>,
+    spellings: RefCell<HashMap<OsString, PathBuf>>,
+}
 
 impl Disk {
     /// What is at `path`, whose parents are resolved.
     pub fn kind(&self, path: &Path) -> Kind {
-        if let Some(kind) = self.0.borrow().get(path.as_os_str()) {
+        if let Some(kind) = self.kinds.borrow().get(path.as_os_str()) {
             return kind.clone();
         }
         let kind = match fs::symlink_metadata(path).map(|found| found.file_type()) {
@@ -70,8 +73,16 @@ impl Disk {
             Ok(_) => Kind::Special,
             Err(_) => Kind::Missing,
         };
-        self.0.borrow_mut().insert(path.into(), kind.clone());
+        self.kinds.borrow_mut().insert(path.into(), kind.clone());
         kind
+    }
+
+    /// Gives the last name of `path` its true spelling, on a system where it has others.
+    fn respell(&self, path: &mut PathBuf) {
+        if let Some(spell) = crate::os::TRUE_SPELLING {
+            let mut known = self.spellings.borrow_mut();
+            *path = known.entry(path.clone().into()).or_insert_with(|| spell(path)).clone();
+        }
     }
 
     /// Follows an absolute path as the kernel would, as far as it exists.
@@ -103,7 +114,7 @@ impl Disk {
                 Component::CurDir => {}
                 Component::Prefix(_) | Component::RootDir => {
                     trace.real.push(part);
-                    crate::os::respell(&mut trace.real);
+                    self.respell(&mut trace.real);
                 }
                 Component::ParentDir => {
                     trace.detours.push(trace.real.clone());
@@ -111,7 +122,7 @@ impl Disk {
                 }
                 Component::Normal(name) => {
                     trace.real.push(name);
-                    crate::os::respell(&mut trace.real);
+                    self.respell(&mut trace.real);
                     let reached = trace.kind == Kind::Dir;
                     trace.kind = if reached { self.kind(&trace.real) } else { Kind::Missing };
                 }

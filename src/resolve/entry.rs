@@ -63,7 +63,8 @@ enum Piece<'a> {
 
 /// Expands `text`. An administrator's entry depends on nothing that the user can set.
 pub(super) fn expand(host: &Host, text: &str, managed: bool) -> Result<Expanded, Fault> {
-    let pieces = split(host, text, managed)?;
+    let text = crate::os::plain_entry(text);
+    let pieces = split(host, &text, managed)?;
     let mut literal = OsString::new();
     // The text before the folder that holds the first wildcard, and the pattern from there on.
     let (mut prefix, mut tail, mut wild) = (OsString::new(), String::new(), false);

@@ -91,7 +91,7 @@ pub(super) fn emit(
             let place = Place::new(path, names, &patterns);
             place.restrict(profile, &subtree[0], *reopens, writable || granted.is_some())?;
         }
-        profile.check_size()?;
+        profile.check_room(0)?;
     }
 
     passages.retain(|path| policy.verdict(&policy.walk(path, Case::Folded)).level > Level::Hidden);
@@ -194,7 +194,7 @@ impl<'p> Place<'p> {
         reopened: bool,
         writable: bool,
     ) -> Result<()> {
-        let mut said = BTreeSet::new();
+        let (mut hidden, mut frozen, mut bytes) = (BTreeSet::new(), BTreeSet::new(), 0);
         for (rule, tails, starts_here) in &self.restrictions {
             let hides = matches!(rule.effect, Effect::Deny | Effect::Protect);
             let exceptions = || self.exceptions.iter().filter(|(other, ..)| excepts(other, rule));
@@ -210,12 +210,15 @@ impl<'p> Place<'p> {
                     }
                     _ => self.matching(profile, tail, &exceptions),
                 };
-                let operations = if hides { [READ, WRITE].join(" ") } else { WRITE.to_owned() };
-                if said.insert((hides, filter.clone())) {
-                    profile.deny(&operations, &[all(&[subtree.into(), filter])]);
-                }
+                bytes += filter.len();
+                if hides { &mut hidden } else { &mut frozen }.insert(filter);
             }
-            profile.check_size()?;
+            profile.check_room(bytes)?;
+        }
+        for (operations, filters) in [(&*[READ, WRITE].join(" "), hidden), (WRITE, frozen)] {
+            if !filters.is_empty() {
+                profile.deny(operations, &[all(&[subtree.into(), any(&Vec::from_iter(filters))])]);
+            }
         }
         Ok(())
     }

@@ -99,7 +99,7 @@ impl Confinement<'_> {
 
         profile.push(include_str!("base.sb"));
         self.connections(&mut profile);
-        profile.check_size()?;
+        profile.check_room(0)?;
         Ok(profile)
     }
 

@@ -87,7 +87,7 @@ pub(super) fn pin(profile: &mut Profile, policy: &Policy) -> Result<()> {
                 pins.insert(all(&[subtree, beneath.covering(profile, pattern, end)]));
             }
         }
-        profile.check_size()?;
+        profile.check_room(0)?;
     }
     for folder in folders {
         if policy.verdict(&policy.walk(&folder, Case::Folded)).level > Level::ReadOnly {

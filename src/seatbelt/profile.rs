@@ -79,8 +79,9 @@ impl Profile {
         format!("({kind} (param \"P{number}\"))")
     }
 
-    pub(super) fn check_size(&self) -> Result<()> {
-        if self.text.len() + self.parameter_bytes <= MAX_BYTES {
+    /// Fails unless the profile, with `more` bytes, is still small enough.
+    pub(super) fn check_room(&self, more: usize) -> Result<()> {
+        if self.text.len() + self.parameter_bytes + more <= MAX_BYTES {
             return Ok(());
         }
         Err(Error::new(format_args!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Run, Scratch};
+use crate::harness::{Run, Scratch, VFSBOX};
 
 fn rule<'a>(report: &'a Value, path: &str) -> Option<&'a Value> {
     report["rules"].as_array().unwrap().iter().find(|rule| rule["path"] == path)
@@ -61,7 +61,7 @@ fn a_command_runs_confined_or_not_at_all() {
     scratch.write("secret.txt", "hunter2");
     // Both bash and PowerShell understand this.
     let line = "echo ran > made.txt; cat secret.txt";
-    let ran = scratch.vfsbox(&["run", "--deny", "secret.txt", "-c", line]).run().fails();
+    let ran = scratch.vfsbox(&["run", "--deny", "secret.txt", "-c", line]).run();
     assert!(!ran.stdout.contains("hunter2"));
 
     let doctor = scratch.vfsbox(&["doctor"]).run();
@@ -70,9 +70,45 @@ fn a_command_runs_confined_or_not_at_all() {
         ran.code(125).says("Client-ProjFS");
         assert!(!scratch.exists("made.txt") && !doctor.status.success());
     } else {
-        assert!(scratch.exists("made.txt"), "{}", ran.stderr);
+        ran.fails();
+        assert!(scratch.exists("made.txt"));
         doctor.ok();
     }
+}
+
+#[test]
+fn the_file_interface_obeys_the_policy() {
+    let scratch = Scratch::new();
+    scratch.write(".env", "hunter2");
+    let builder = vfsbox::Sandbox::builder().environment([("HOME", &scratch.home)]).binary(VFSBOX);
+    let files = builder.cwd(&scratch.project).deny(".env").build().unwrap().files().unwrap();
+    files.write("new/deep/a.txt", "one").unwrap();
+    files.edit("new/deep/a.txt", "one", "two").unwrap();
+    assert_eq!(files.read("new/deep/a.txt").unwrap(), b"two");
+    assert_eq!(scratch.read("new/deep/a.txt"), "two");
+    assert_eq!(files.list("new").unwrap().len(), 1);
+    assert!(files.read(".env").is_err() && files.write(".env", "").is_err());
+    assert!(files.write("../outside", "").is_err() && !scratch.exists("~/outside"));
+    assert_eq!(scratch.read(".env"), "hunter2");
+}
+
+#[cfg(windows)]
+#[test]
+fn an_unconfined_batch_file_gets_its_arguments_as_they_are() {
+    let scratch = Scratch::new();
+    scratch.write("show it.cmd", "@echo [%1] [%2]\r\n@exit /b 7\r\n");
+    let run = |word| scratch.vfsbox(&["run", "--bypass", r".\show it", "a", word]).run();
+    assert_eq!(run("b&c").code(7).stdout.trim(), r#"[a] ["b&c"]"#);
+    run("%PATH%").code(125).says("cmd.exe would interpret");
+}
+
+#[cfg(windows)]
+#[test]
+fn what_windows_cannot_enforce_stops_the_launch() {
+    let scratch = Scratch::new();
+    let run = |flags| scratch.sandboxed(flags, &["cmd"]).run().code(125);
+    run(&["--allow-host", "example.com"]).says("either open or off");
+    run(&["--deny", r"C:\Windows\win.ini"]).says("every AppContainer can read");
 }
 
 #[cfg(windows)]

@@ -134,6 +134,33 @@ fn connections_go_to_the_proxy_and_granted_sockets_only() {
 }
 
 #[test]
+fn a_resolved_policy_with_every_ecosystem_fits_and_lets_work_be_done() {
+    let scratch = tempfile::tempdir_in("/var/tmp").unwrap();
+    let home = crate::resolve::canonical(scratch.path());
+    std::fs::create_dir_all(home.join("app/.git")).unwrap();
+    let request = crate::resolve::Request {
+        cwd: Some(home.join("app")),
+        environment: Some([("HOME".into(), home.clone().into())].into()),
+        deny: vec!["**/.env".into()],
+        tool: ["cargo", "go", "node", "python", "maven", "gradle", "native"].map(Into::into).into(),
+        ..Default::default()
+    };
+    let resolved = crate::resolve::resolve(&request).unwrap();
+    let profile = confinement(&resolved.policy).compile().unwrap();
+    let a = profile.arguments();
+    eprintln!("SIZE {} {} {:?}", a[1].len(), a.len(), a[2..].iter().map(|a| a.len()).max());
+    let seatbelt = Seatbelt::new(&profile);
+    let writes = |path: &str| seatbelt.writes(home.join(path).to_str().unwrap());
+    for path in ["app/a.rs", "app/.git/objects/ab/c", ".cargo/.package-cache", ".npm/_cacache/x"] {
+        assert!(writes(path), "{path}");
+    }
+    for path in ["app/a/.env", "app/.git/hooks/pre-push", "app/.git/config", ".ssh/x", ".zshrc"] {
+        assert!(!writes(path), "{path}");
+    }
+    assert!(seatbelt.reads("/usr/lib/x"));
+}
+
+#[test]
 fn a_policy_too_large_for_a_profile_stops_the_launch() {
     let paths: Vec<_> = (0..20_000).map(|n| format!("/w/secret{n}")).collect();
     let rules: Vec<_> = paths.iter().map(|path| (Effect::Deny, path.as_str())).collect();
