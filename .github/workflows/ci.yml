@@ -31,5 +31,6 @@ jobs:
 
       - run: rustup default stable
       - run: cargo clippy --locked --all-targets -p vfsbox -p vfsbox-macos -p vfsbox-windows -- --deny warnings
-      - run: cargo test --locked --lib -p vfsbox -p vfsbox-windows -- seatbelt projection win32 process security
+      - run: cargo test --locked --lib -p vfsbox-windows
+      - run: cargo test --locked --lib -- seatbelt projection win32
       - run: cargo test --locked --test blackbox -- portable

@@ -144,6 +144,19 @@ impl Spawn<'_> {
     }
 }
 
+impl AsHandle for Child {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.process.as_handle()
+    }
+}
+
+/// A way to end `process` from any thread, which is harmless once it has ended.
+pub fn killer(process: BorrowedHandle) -> io::Result<impl Fn() + Send + use<>> {
+    let process = process.try_clone_to_owned()?;
+    // SAFETY: the handle is open.
+    Ok(move || _ = unsafe { TerminateProcess(raw(&process), 1) })
+}
+
 impl Child {
     /// Waits for the process, ends what it left running, and gives its status.
     pub fn wait(self) -> io::Result<u32> {
@@ -302,8 +315,6 @@ pub fn has_ended(pid: u32) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::os::windows::io::AsHandle;
-
     use super::*;
     use crate::KnownFolder;
 
@@ -328,17 +339,4 @@ mod tests {
         std::thread::sleep(Duration::from_millis(300));
         assert_eq!(output.metadata().unwrap().len(), 0);
     }
-}
-
-impl AsHandle for Child {
-    fn as_handle(&self) -> BorrowedHandle<'_> {
-        self.process.as_handle()
-    }
-}
-
-/// Gives what ends `process` from any thread.
-pub fn killer<P: AsHandle>(process: &P) -> io::Result<impl Fn() + Send + 'static + use<P>> {
-    let process = process.as_handle().try_clone_to_owned()?;
-    // SAFETY: the handle is open.
-    Ok(move || _ = unsafe { TerminateProcess(raw(&process), 1) })
 }

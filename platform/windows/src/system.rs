@@ -85,3 +85,17 @@ pub fn machine_policy(key: &str, name: &str) -> io::Result<Option<String>> {
         text => Ok(Some(text?)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_is_text_or_absent_or_an_error() {
+        let key = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion";
+        assert!(machine_policy(key, "ProductName").unwrap().unwrap().contains("Windows"));
+        assert_eq!(machine_policy(key, "no such value").unwrap(), None);
+        assert_eq!(machine_policy(r"SOFTWARE\no such key", "Settings").unwrap(), None);
+        assert!(machine_policy(key, "CurrentMajorVersionNumber").is_err());
+    }
+}

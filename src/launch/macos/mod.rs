@@ -9,6 +9,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -84,10 +85,9 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     };
     let status = reports.during(launch.job.observer.is_some(), || {
         let mut child = command.spawn().context("cannot start /usr/bin/sandbox-exec")?;
-        arm(&launch.job.kill_switch, &child);
         let serving = proxy.map(|(proxy, listener)| proxy.serve(listener, launch.on_denial()));
         let _serving = serving.transpose().inspect_err(|_| _ = child.kill())?;
-        vfsbox_macos::wait(&mut child).context("cannot wait for the command")
+        wait(&mut child, &launch.job.kill_switch)
     })?;
     if !passed.exists() {
         return Err(Error::new(format_args!(
@@ -98,10 +98,12 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     Ok((exit_of(status), Vec::new()))
 }
 
-/// There is no namespace to end, so what the command started is not killed with it.
-fn arm(switch: &KillSwitch, child: &Child) {
-    let pid = Pid::from_child(child);
-    switch.arm(move || _ = kill_process(pid, Signal::KILL));
+fn wait(child: &mut Child, switch: &KillSwitch) -> Result<ExitStatus> {
+    // The number may be another process's once this one has been waited for.
+    let pid = Arc::new(Pid::from_child(child));
+    let live = Arc::downgrade(&pid);
+    switch.arm(move || _ = live.upgrade().map(|pid| kill_process(*pid, Signal::KILL)));
+    vfsbox_macos::wait(child).context("cannot wait for the command")
 }
 
 fn proxy(launch: &Launch, run_dir: &Path) -> Result<(Proxy, TcpListener)> {
@@ -154,10 +156,7 @@ impl<F: Fn(Denial) + Sync> Reports<'_, F> {
 
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
-        Ok(mut child) => {
-            arm(&job.kill_switch, &child);
-            vfsbox_macos::wait(&mut child).map(exit_of).context("cannot wait for the command")
-        }
+        Ok(mut child) => wait(&mut child, &job.kill_switch).map(exit_of),
         Err(error) => Ok(Exit::unstarted(&error)),
     }
 }

@@ -121,7 +121,7 @@ fn run(launch: &Launch, answers: &Answers, container: &Container, network: bool)
     };
     vfsbox_windows::survive_interrupts().context("cannot handle Ctrl-C")?;
     let child = spawn.start().context(format_args!("cannot start {}", show(&found)))?;
-    launch.job.kill_switch.arm(killer(&child).context("cannot watch the command")?);
+    launch.job.kill_switch.arm(killer(child.as_handle()).context("cannot watch the command")?);
     Ok(Exit::Code(child.wait().context("cannot wait for the command")?.cast_signed()))
 }
 
@@ -149,7 +149,7 @@ pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
         Ok(child) => child,
         Err(error) => return Ok(Exit::unstarted(&error)),
     };
-    job.kill_switch.arm(killer(&child).context("cannot watch the command")?);
+    job.kill_switch.arm(killer(child.as_handle()).context("cannot watch the command")?);
     let status = child.wait().context("cannot wait for the command")?;
     Ok(Exit::Code(status.code().unwrap_or_default()))
 }

@@ -147,8 +147,6 @@ fn a_resolved_policy_with_every_ecosystem_fits_and_lets_work_be_done() {
     };
     let resolved = crate::resolve::resolve(&request).unwrap();
     let profile = confinement(&resolved.policy).compile().unwrap();
-    let a = profile.arguments();
-    eprintln!("SIZE {} {} {:?}", a[1].len(), a.len(), a[2..].iter().map(|a| a.len()).max());
     let seatbelt = Seatbelt::new(&profile);
     let writes = |path: &str| seatbelt.writes(home.join(path).to_str().unwrap());
     for path in ["app/a.rs", "app/.git/objects/ab/c", ".cargo/.package-cache", ".npm/_cacache/x"] {
