@@ -44,7 +44,9 @@ pub struct Opened {
 
 /// The files that literal denies name, by device and inode, as of a moment ago.
 #[derive(Debug, Default)]
-pub(super) struct DeniedFiles(Option<(Instant, HashMap<(u64, u64), usize>)>);
+pub(super) struct DeniedFiles(Option<(Instant, HashMap<FileId, usize>)>);
+
+type FileId = (u64, u64);
 
 impl DeniedFiles {
     const LIFE: Duration = Duration::from_millis(100);

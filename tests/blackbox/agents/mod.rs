@@ -1,24 +1,24 @@
 //! Servers, client configs, the tool server and the library.
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod client;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod files;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod library;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod real;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod servers;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod tools;
 mod wrap;
 
 /// Processes that try to outlive their command, found by an argument that is theirs alone.
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 struct Survivors(String);
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 impl Survivors {
     fn new() -> Self {
         Self(format!("sleep 600.{}", fastrand::u64(..)))
