@@ -25,8 +25,10 @@ mod error;
 mod guard;
 #[cfg(target_os = "linux")]
 mod hostfs;
+mod hosts;
 mod launch;
 mod mcp;
+#[cfg(unix)]
 mod net;
 mod os;
 mod policy;

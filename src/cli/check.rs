@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::print;
 use crate::error::{Context, Result};
-use crate::net;
+use crate::hosts;
 use crate::policy::network::Endpoint;
 use crate::policy::{Access, Effect, Level, Reason, Source};
 use crate::resolve::{self, Finding, Place, Request, Resolved};
@@ -193,7 +193,7 @@ fn about_host(resolved: &Resolved, host: &str) -> Result<Answer> {
     if !resolved.enabled {
         return Ok(Answer::allowed(Access::Connect, OFF));
     }
-    Ok(match net::check(&resolved.network, &target) {
+    Ok(match hosts::check(&resolved.network, &target) {
         Ok(None) => Answer::allowed(Access::Connect, "no rule holds it back"),
         Ok(Some(rule)) => {
             let detail = format!("allowed by {} ({})", show(&rule.written), rule.source.label());
@@ -201,7 +201,7 @@ fn about_host(resolved: &Resolved, host: &str) -> Result<Answer> {
             Answer { rule, source, ..Answer::allowed(Access::Connect, &detail) }
         }
         Err(denial) => {
-            let answer = Answer::allowed(Access::Connect, &net::explain(&target, &denial));
+            let answer = Answer::allowed(Access::Connect, &hosts::explain(&target, &denial));
             let (reason, rule, source) = (Some(denial.reason), denial.rule, denial.source);
             Answer { allowed: false, reason, rule, source, ..answer }
         }

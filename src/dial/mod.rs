@@ -18,7 +18,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
-pub use upstream::{Route, authorization, reach, tunnel};
+pub use upstream::{Route, tunnel};
+#[cfg(unix)]
+pub use upstream::{authorization, reach};
 
 use crate::policy::network::{Endpoint, Host, canonical};
 

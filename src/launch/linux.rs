@@ -16,6 +16,9 @@ use crate::error::{Context, Error, Result};
 use crate::net::{Proxy, Serving};
 use crate::server::{Connection, Heard, Plan, RunStatus};
 
+/// Above the ephemeral range, and no port that a development server would choose.
+const PROXY_PORT: u16 = 61080;
+
 fn exit_of(status: ExitStatus) -> Exit {
     status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
 }
@@ -29,12 +32,14 @@ fn serve(mut proxy: Proxy, listener: TcpListener, launch: &Launch) -> Result<Ser
 }
 
 /// Gives how the command ended, and the refusals that the view recorded.
-pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
+pub(super) fn confined(mut launch: Launch, keep_view: bool) -> Result<(Exit, Vec<Record>)> {
     let stdin = launch.job.stdin.take();
     let Launch { resolved, job, .. } = &launch;
     // Where the host's abstract sockets cannot be scoped out, its network cannot be shared.
     let shares_network = resolved.network.is_open() && vfsbox_linux::can_scope_sockets();
-    let mut proxy = (!shares_network).then(|| Proxy::prepare(resolved)).transpose()?;
+    let mut proxy = (!shares_network)
+        .then(|| Proxy::prepare(resolved, PROXY_PORT, "/dev/shm".as_ref()))
+        .transpose()?;
     let status = RunStatus {
         run: launch.run,
         pid: std::process::id(),
@@ -46,7 +51,7 @@ pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
     };
     let (server, namespaces) = Connection::join(
         &Plan::new(resolved),
-        !job.no_keep,
+        keep_view,
         status,
         resolved.log_options(),
         job.observer.is_some(),

@@ -129,9 +129,10 @@ pub fn run(resolved: &Resolved, job: Job) -> Result<Outcome> {
     log.start(run, &start)?;
     let recorder = Arc::new(Recorder::new(&log, run, start.name));
     let switch = job.kill_switch.clone();
+    let keep_view = !job.no_keep;
     let launch = Launch { resolved, job, run, recorder: recorder.clone() };
     let ended = if resolved.enabled {
-        backend::confined(launch)
+        backend::confined(launch, keep_view)
     } else {
         backend::unconfined(launch).map(|exit| (exit, Vec::new()))
     };

@@ -19,8 +19,9 @@ use parking_lot::Mutex;
 use super::credentials::Vault;
 use super::gate::{Failure, Gate, Link, Peer};
 use super::mask::Mask;
-use super::{tunnel, verdict};
+use super::tunnel;
 use crate::dial::{self, Stream, tls};
+use crate::hosts;
 use crate::policy::network::Endpoint;
 
 /// How long a client has to send the head of a request, or to finish a handshake.
@@ -197,7 +198,7 @@ pub(super) fn answer(target: &Endpoint, failure: Failure) -> Answer {
     match failure {
         Failure::Refused(denial) => Ok(message(
             StatusCode::FORBIDDEN,
-            format!("{target}: {}", verdict::explain(target, &denial)),
+            format!("{target}: {}", hosts::explain(target, &denial)),
         )),
         Failure::Unreachable(why) => Ok(message(StatusCode::BAD_GATEWAY, why)),
         // Any response at all would tell a script that the server it waits for is up.

@@ -9,10 +9,11 @@ use hyper::header::HeaderValue;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::RwLock;
 
+use super::Inside;
 use super::credentials::Vault;
-use super::{Inside, verdict};
 use crate::audit::Denial;
 use crate::dial::{self, Route, Stream};
+use crate::hosts;
 use crate::policy::network::{Endpoint, NetworkPolicy, Protocol, Upstream};
 
 /// How long looking a host up and connecting to it may take.
@@ -106,7 +107,7 @@ impl Gate {
     }
 
     async fn outside(&self, target: &Endpoint, plain: bool) -> Result<Link, Failure> {
-        verdict::by_name(&self.policy, target)?;
+        hosts::by_name(&self.policy, target)?;
         if let Some(upstream) = self.route.upstream(target, plain) {
             self.judge_for_upstream(target).await?;
             return through(upstream, target, plain).await.map_err(|cause| {
@@ -115,7 +116,7 @@ impl Gate {
         }
         let unreachable = |cause| Failure::unreachable(target, cause);
         let found = dial::lookup(&target.host).await.map_err(unreachable)?;
-        let permitted = verdict::permitted(&self.policy, target, &found)?;
+        let permitted = hosts::permitted(&self.policy, target, &found)?;
         let stream = dial::connect(&permitted, target.port).await.map_err(unreachable)?;
         Ok(Link { stream: Box::new(stream), peer: Peer::Host })
     }
@@ -132,7 +133,7 @@ impl Gate {
             Err(cause) => return Err(Failure::unreachable(target, cause)),
         };
         for address in found {
-            verdict::permitted(&self.policy, target, &[address])?;
+            hosts::permitted(&self.policy, target, &[address])?;
         }
         Ok(())
     }

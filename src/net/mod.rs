@@ -16,7 +16,6 @@ mod mask;
 mod serve;
 mod socks;
 mod tunnel;
-mod verdict;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -25,7 +24,6 @@ use std::net::{IpAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 
 pub use serve::Serving;
-pub use verdict::{check, explain};
 
 use self::credentials::Vault;
 use self::gate::Gate;
@@ -54,14 +52,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// A proxy for a command with a network and a `/dev/shm` of its own. Starts no thread.
-    pub fn prepare(resolved: &Resolved) -> Result<Self> {
-        // Above the ephemeral range, and no port that a development server would choose.
-        Self::prepare_at(resolved, 61080, Path::new("/dev/shm"))
-    }
-
-    /// A proxy that will listen on `port`, with its files directly in `folder`.
-    pub fn prepare_at(resolved: &Resolved, port: u16, folder: &Path) -> Result<Self> {
+    /// A proxy that will listen on `port`, with its files directly in `folder`. Starts no thread.
+    pub fn prepare(resolved: &Resolved, port: u16, folder: &Path) -> Result<Self> {
         let policy = resolved.network.clone();
         let route = Route::new(policy.upstream.as_ref())?;
         let vault = Vault::new(resolved)?;

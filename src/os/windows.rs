@@ -28,9 +28,6 @@ pub fn is_writable(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_dir() || !found.permissions().readonly())
 }
 
-/// Handles have no limit that a process could raise.
-pub fn raise_descriptor_limit() {}
-
 /// The folder for the user's settings, under the home.
 pub const CONFIG_HOME: &str = r"AppData\Roaming";
 /// The folder for the log and sessions, under the home.

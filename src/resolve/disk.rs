@@ -100,7 +100,7 @@ impl Disk {
 
     /// Most paths are in a folder that is known already, and the walk can start there.
     fn split_at_known<'p>(&self, path: &'p Path) -> Option<(&'p str, &'p Path)> {
-        let (text, known) = (path.to_str()?, self.0.borrow());
+        let (text, known) = (path.to_str()?, self.kinds.borrow());
         let mut splits = text.rmatch_indices(MAIN_SEPARATOR).map(|(at, _)| text.split_at(at));
         let (dir, rest) = splits.find(|(dir, _)| known.get(OsStr::new(dir)) == Some(&Kind::Dir))?;
         Some((dir, Path::new(rest.trim_start_matches(is_separator))))

@@ -23,7 +23,7 @@ use crate::error::{Context, Error, Result};
 use crate::policy::Access;
 use crate::resolve::{self, Request, Resolved};
 use crate::text::show;
-use crate::{net, os};
+use crate::{hosts, os};
 
 /// A fixed policy, and the means to work under it. Clones are cheap, and any thread may use one.
 ///
@@ -86,7 +86,7 @@ impl Sandbox {
     /// looked up if the answer depends on its address.
     pub fn check_host(&self, host: &str) -> Result<Option<Box<Refusal>>> {
         let target = crate::policy::network::Endpoint::of_text(host).context(show(host))?;
-        let denial = self.is_enabled().then(|| net::check(&self.resolved.network, &target).err());
+        let denial = self.is_enabled().then(|| hosts::check(&self.resolved.network, &target).err());
         Ok(denial.flatten().map(|denial| Refusal::of(&self.resolved, *denial)))
     }
 

@@ -31,8 +31,8 @@ fn exit_of(status: ExitStatus) -> Exit {
     status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
 }
 
-/// Gives how the command ended. Every refusal goes to the launch's own recorder.
-pub(super) fn confined(mut launch: Launch) -> Result<(Exit, Vec<Record>)> {
+/// Gives how the command ended. Refusals go to the launch's own recorder, and no view is kept.
+pub(super) fn confined(mut launch: Launch, _keep_view: bool) -> Result<(Exit, Vec<Record>)> {
     const NO_FOLDER: &str = "cannot make the run's folder";
     let stdin = launch.job.stdin.take();
     let resolved = launch.resolved;
@@ -110,7 +110,7 @@ fn proxy(launch: &Launch, run_dir: &Path) -> Result<(Proxy, TcpListener)> {
     const NO_PROXY: &str = "cannot set the proxy up";
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(NO_PROXY)?;
     let port = listener.local_addr().context(NO_PROXY)?.port();
-    let proxy = Proxy::prepare_at(launch.resolved, port, run_dir)?;
+    let proxy = Proxy::prepare(launch.resolved, port, run_dir)?;
     proxy.files.iter().try_for_each(|(file, bytes)| fs::write(file, bytes)).context(NO_PROXY)?;
     Ok((proxy, listener))
 }

@@ -24,8 +24,8 @@ use crate::policy::network::NetworkPolicy;
 use crate::projection::{Layout, Provider, Unsaved, abandoned};
 use crate::text::show;
 
-/// Gives how the command ended. Every refusal goes to the launch's own recorder.
-pub(super) fn confined(launch: Launch) -> Result<(Exit, Vec<Record>)> {
+/// Gives how the command ended. Refusals go to the launch's own recorder, and no view is kept.
+pub(super) fn confined(launch: Launch, _keep_view: bool) -> Result<(Exit, Vec<Record>)> {
     let resolved = launch.resolved;
     let network = may_connect(&resolved.network)?;
     if let Some(rule) = Layout::unenforceable(&resolved.policy, &os::system_trees()) {

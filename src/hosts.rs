@@ -25,7 +25,7 @@ pub fn check<'p>(policy: &'p NetworkPolicy, target: &Endpoint) -> HostVerdict<'p
 }
 
 /// Whether `target` may be looked up.
-pub(super) fn by_name<'p>(policy: &'p NetworkPolicy, target: &Endpoint) -> HostVerdict<'p> {
+pub fn by_name<'p>(policy: &'p NetworkPolicy, target: &Endpoint) -> HostVerdict<'p> {
     match target.host.known_addresses() {
         Some(_) => Ok(None),
         None => policy.judge(target, None).map_err(|refusal| denial(target, None, refusal)),
@@ -33,7 +33,7 @@ pub(super) fn by_name<'p>(policy: &'p NetworkPolicy, target: &Endpoint) -> HostV
 }
 
 /// Those of the addresses of `target` that may be dialled, unless all are refused.
-pub(super) fn permitted(
+pub fn permitted(
     policy: &NetworkPolicy,
     target: &Endpoint,
     found: &[IpAddr],
