@@ -136,6 +136,21 @@ fn cargo_index() {
 }
 
 #[test]
+fn maven_download() {
+    lab(|lab| {
+        let good = lab.host("good.test", "203.0.113.1", |_| response("404 Not Found", ""));
+        let mirror =
+            "<mirror><id>lab</id><mirrorOf>*</mirrorOf><url>http://good.test</url></mirror>";
+        lab.write("settings.xml", format!("<settings><mirrors>{mirror}</mirrors></settings>"));
+        let ran = lab
+            .inside(ALLOW, "mvn -B -s settings.xml -Dmaven.repo.local=m2 lab:plugin:1:goal")
+            .fails();
+        let asked = good.requests();
+        assert!(asked.iter().any(|request| request.target.ends_with("plugin-1.pom")), "{ran}");
+    });
+}
+
+#[test]
 fn node_fetch() {
     lab(|lab| {
         let lab = lab.with_toolchains();
