@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::coherence::Stale;
 use super::lookup::{Attributes, Life};
 use super::nodes::{NodeId, Nodes};
-use super::{Fault, Handle, Result, View};
+use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::Op;
 use crate::hostfs::{Stat, sys};
 use crate::policy::{Access, Level};
@@ -50,6 +50,7 @@ impl View {
             (None, _) => false,
         });
         if let Some(node) = nodes.get_mut(id) {
+            node.resized |= node.size != stat.size;
             (node.told, node.size, stat.ino) = (stat.stamp(), stat.size, node.identity.ino);
         }
         // The kernel refuses every change to a file whose owner it cannot name.
@@ -57,9 +58,9 @@ impl View {
         Attributes { stat, life: self.life(watched, || Stale::Attributes(id)) }
     }
 
-    pub fn attributes(&self, id: NodeId) -> Result<Attributes> {
+    pub fn attributes(&self, thread: Thread, id: NodeId) -> Result<Attributes> {
         let _tree = self.tree.read();
-        let (file, stat) = match self.reach(id) {
+        let (file, stat) = match self.reach_for(thread, Op::Lookup, id) {
             Ok(reached) => reached,
             Err(fault) => {
                 let mut nodes = self.nodes.lock();
@@ -75,13 +76,14 @@ impl View {
 
     pub fn set_attributes(
         &self,
+        thread: Thread,
         id: NodeId,
         changes: &Changes,
         handle: Option<&Handle>,
     ) -> Result<Attributes> {
         let _tree = self.tree.read();
         let level = self.require(id, Op::Setattr, Access::Write)?;
-        let (file, stat) = self.reach(id)?;
+        let (file, stat) = self.reach_for(thread, Op::Setattr, id)?;
         let file = file.as_fd();
         self.mark_node(id);
         // Giving a file to the owner that it is shown with changes nothing.
@@ -129,14 +131,19 @@ impl View {
         Ok(self.tell(&mut self.nodes.lock(), id, stat))
     }
 
-    pub fn check_access(&self, id: NodeId, wanted: rustix::fs::Access) -> Result<()> {
+    pub fn check_access(
+        &self,
+        thread: Thread,
+        id: NodeId,
+        wanted: rustix::fs::Access,
+    ) -> Result<()> {
         let _tree = self.tree.read();
         if wanted.contains(rustix::fs::Access::WRITE_OK) {
             self.require(id, Op::Access, Access::Write)?;
         } else if wanted.is_empty() {
             return Ok(());
         }
-        let (file, stat) = self.reach(id)?;
+        let (file, stat) = self.reach_for(thread, Op::Access, id)?;
         if stat.is_dir() {
             self.require_way(id, Op::Access)?;
         } else {

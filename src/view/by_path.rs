@@ -111,7 +111,7 @@ impl Drop for OpenFile<'_> {
 impl OpenFile<'_> {
     /// Up to `limit` bytes from `offset` on.
     pub fn read(&self, offset: u64, limit: usize) -> Result<Vec<u8>> {
-        let size = self.walk.view.attributes(self.handle.node)?.stat.size;
+        let size = self.walk.view.attributes(self.walk.thread, self.handle.node)?.stat.size;
         let mut content = vec![0; size.saturating_sub(offset).min(limit as u64) as usize];
         let read = self.walk.view.read(&self.handle, offset, &mut content)?;
         content.truncate(read);

@@ -40,8 +40,8 @@ pub trait Kernel: Send + Sync + std::fmt::Debug {
     /// Only [`Stale::Attributes`] may be passed on a thread that serves requests: the others wait
     /// for locks that a request may hold.
     fn invalidate(&self, stale: &Stale);
-    /// Fills a file's cache from its start.
-    fn store(&self, id: NodeId, content: &[u8]);
+    /// Fills a file's cache from `offset` on, and raises its size to match.
+    fn store(&self, id: NodeId, offset: u64, content: &[u8]);
     /// Drops a name, and with it its node if nothing else holds that.
     fn evict(&self, name: &Name);
     /// Whether a name can be made stale while what is mounted on it stays. Without that, no name
@@ -185,7 +185,9 @@ impl View {
     pub fn follow_host(&self) {
         let Some(coherence) = &self.coherence else { return };
         loop {
-            coherence.rest();
+            if !self.handles.lock().abandon_retries() {
+                coherence.rest();
+            }
             self.round(false);
             self.shrink();
             std::thread::sleep(ROUND);

@@ -26,6 +26,9 @@ const MAX_EXAMINED: u64 = 4 << 20;
 /// The largest file that is given to the kernel before it asks.
 const MAX_PREFILLED: u64 = 128 << 10;
 
+/// By this time after a change, every invalidation for it has been sent.
+const ANNOUNCED: Duration = Duration::from_millis(500);
+
 /// The flags of an open that mean the same to the host. Appends and truncation come separately.
 pub(super) const HOST_FLAGS: OFlags = OFlags::ACCMODE.union(OFlags::NONBLOCK);
 
@@ -94,7 +97,7 @@ impl View {
             // `execve` maps a file without asking for its size, but a retry looks it up again.
             if is_first_try && self.nodes.lock().get(id).is_some_and(|node| node.size != stat.size)
             {
-                self.handles.lock().expect_retry(thread, id);
+                self.handles.lock().expect_retry(thread, Op::Open, id);
                 return Err(STALE);
             }
             sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
@@ -131,7 +134,8 @@ impl View {
     ) -> Opened {
         let handle = self.handles.lock().insert(id, file, flags, blanked);
         // The page cache would copy what is only written, and would split an append at a page's end.
-        let uncached = flags.intersects(OFlags::WRONLY | OFlags::APPEND) && self.can_bypass_cache();
+        let mut uncached =
+            flags.intersects(OFlags::WRONLY | OFlags::APPEND) && self.can_bypass_cache();
         let (mut pages, mut changed) = (Pages::Unknown, true);
         if let Some(node) = self.nodes.lock().get_mut(id) {
             let after = match stat.settled_stamp().filter(|_| !handle.writes()) {
@@ -142,6 +146,11 @@ impl View {
             };
             pages = std::mem::replace(&mut node.pages, after);
             changed = node.told != stat.stamp();
+            // The kernel ignores attributes that were on their way during any invalidation, so
+            // while a resize is being announced it may cut or pad a read to the old size.
+            let lately = || stat.ctime.elapsed().is_ok_and(|age| age < ANNOUNCED);
+            node.resized = (node.resized || node.size != stat.size) && (changed || lately());
+            uncached |= node.resized && self.can_bypass_cache();
         }
         if changed {
             // Dropping the pages would not refresh the size.
@@ -169,7 +178,7 @@ impl View {
             if rustix::io::pread(&handle.file, rustix::buffer::spare_capacity(&mut content), 0)
                 == Ok(size as usize)
             {
-                kernel.store(handle.node, &content);
+                kernel.store(handle.node, 0, &content);
             }
         }
     }
@@ -181,7 +190,7 @@ impl View {
         id: NodeId,
         flags: OFlags,
     ) -> Result<(File, Stat)> {
-        let retry = self.handles.lock().take_retry(thread);
+        let retry = self.handles.lock().take_retry(thread, Op::Open);
         // Until its identity is checked it may be a FIFO or a terminal.
         let (fd, stat) = match self.open_node(id, flags | OFlags::NONBLOCK | OFlags::NOCTTY) {
             Err(Fault::Host(Errno::STALE)) => {
@@ -196,7 +205,7 @@ impl View {
                         self.reopen_nameless(handle.file.as_fd(), id, flags)?
                     }
                     _ => {
-                        self.handles.lock().expect_retry(thread, id);
+                        self.handles.lock().expect_retry(thread, Op::Open, id);
                         return Err(STALE);
                     }
                 };
@@ -222,7 +231,12 @@ impl View {
     }
 
     /// Opens a file again that has lost its name, unless it was moved to a place with fewer rights.
-    fn reopen_nameless(&self, file: BorrowedFd, id: NodeId, flags: OFlags) -> Result<OwnedFd> {
+    pub(super) fn reopen_nameless(
+        &self,
+        file: BorrowedFd,
+        id: NodeId,
+        flags: OFlags,
+    ) -> Result<OwnedFd> {
         let now = || {
             Ok::<_, Errno>(self.policy.verdict_at(&self.shown_path(sys::current_path(file)?)).level)
         };

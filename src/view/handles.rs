@@ -10,6 +10,7 @@ use rustix::fs::OFlags;
 use smallvec::SmallVec;
 
 use super::{NodeId, Thread};
+use crate::audit::Op;
 
 /// One open of a file.
 #[derive(Debug)]
@@ -35,13 +36,14 @@ pub struct Handles {
     retries: HashMap<Thread, Retry>,
 }
 
-/// An open that was stale, and that the kernel will try once more.
+/// An operation that was stale, and that the kernel will try once more.
 #[derive(Debug)]
 pub struct Retry {
     /// The node that was stale.
     pub node: NodeId,
     /// The file that the retry has looked up since.
     pub found: Option<(NodeId, OwnedFd)>,
+    op: Op,
     since: Instant,
 }
 
@@ -89,8 +91,8 @@ impl Handles {
         Some(handle)
     }
 
-    pub fn expect_retry(&mut self, thread: Thread, node: NodeId) {
-        self.retries.insert(thread, Retry { node, found: None, since: Instant::now() });
+    pub fn expect_retry(&mut self, thread: Thread, op: Op, node: NodeId) {
+        self.retries.insert(thread, Retry { node, found: None, op, since: Instant::now() });
     }
 
     pub fn is_retrying(&self, thread: Thread) -> bool {
@@ -101,13 +103,15 @@ impl Handles {
         self.retries.entry(thread).and_modify(|retry| retry.found = Some((node, file)));
     }
 
-    /// `Some` if this open is a retry.
-    pub fn take_retry(&mut self, thread: Thread) -> Option<Retry> {
-        if self.retries.is_empty() { None } else { self.retries.remove(&thread) }
+    /// `Some` if this operation is a retry.
+    pub fn take_retry(&mut self, thread: Thread, op: Op) -> Option<Retry> {
+        self.retries.get(&thread).filter(|retry| retry.op == op)?;
+        self.retries.remove(&thread)
     }
 
-    /// Forgets the retries that never came.
-    pub fn abandon_retries(&mut self) {
-        self.retries.retain(|_, retry| retry.since.elapsed() < Duration::from_secs(1));
+    /// Forgets the retries that never came, and says whether any is still awaited.
+    pub fn abandon_retries(&mut self) -> bool {
+        self.retries.retain(|_, retry| retry.since.elapsed() < Duration::from_millis(500));
+        !self.retries.is_empty()
     }
 }

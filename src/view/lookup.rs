@@ -99,7 +99,7 @@ impl View {
         Found::Nothing(life)
     }
 
-    /// For a thread whose open found its file replaced, holds on to the new one: the kernel retries
+    /// For a thread whose operation found its file replaced, holds on to the new one: the kernel retries
     /// only once, and the file may be replaced again before then.
     fn admit_for(&self, thread: Thread, place: &Place, dir: OwnedFd, stat: Stat) -> Result<Entry> {
         if !stat.is_file() || !self.handles.lock().is_retrying(thread) {

@@ -63,6 +63,8 @@ pub struct Node {
     pub lookups: u64,
     pub told: Stamp,
     pub size: u64,
+    /// Its size has changed without the kernel's doing.
+    pub resized: bool,
     pub pages: Pages,
     pub dir: Option<Box<Dir>>,
 }
@@ -97,6 +99,7 @@ impl Node {
             lookups: 0,
             told,
             size,
+            resized: false,
             pages: Pages::None,
             dir: None,
         }

@@ -76,10 +76,11 @@ impl View {
     }
 
     pub(super) fn mark_written(&self, handle: &Handle) {
-        self.put_marks(
-            self.keys(handle.node),
-            Stat::of(&handle.file).ok().map(|stat| stat.stamp()),
-        );
+        let stat = Stat::of(&handle.file).ok();
+        if let Some((stat, node)) = stat.zip(self.nodes.lock().get_mut(handle.node)) {
+            node.size = stat.size;
+        }
+        self.put_marks(self.keys(handle.node), stat.map(|stat| stat.stamp()));
     }
 
     fn keys(&self, id: NodeId) -> SmallVec<[u64; 2]> {
@@ -103,7 +104,6 @@ impl View {
         if events.is_empty() {
             return news;
         }
-        self.handles.lock().abandon_retries();
         if events.iter().any(|event| event.kind == Happened::Anything) {
             news.stale = self.all_in(|_| true);
             news.stale.extend(self.nodes.lock().iter().map(|(id, _)| Stale::Content(id)));

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::fault::STALE;
 use super::nodes::{Identity, Name, NodeId, ROOT, Traits};
-use super::{Fault, Handle, Result, View};
+use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::Op;
 use crate::hostfs::{self, Stat, sys};
 use crate::policy::{Access, Case, Cursor, Level, Refusal, Verdict};
@@ -178,6 +178,23 @@ impl View {
             None => {
                 self.open_node(id, sys::NAME_ONLY).map(|(fd, stat)| (Reached::ByName(fd), stat))
             }
+        }
+    }
+
+    /// As [`reach`](Self::reach), but a retry gets the file that it has just looked up, even if that
+    /// has been replaced in turn.
+    pub(super) fn reach_for(&self, thread: Thread, op: Op, id: NodeId) -> Result<(Reached, Stat)> {
+        let retry = self.handles.lock().take_retry(thread, op);
+        match (self.reach(id), retry.and_then(|retry| retry.found)) {
+            (Err(Fault::Host(Errno::STALE)), Some((node, file))) if node == id => {
+                let fd = self.reopen_nameless(file.as_fd(), id, sys::NAME_ONLY)?;
+                Ok((Reached::ByName(fd), Stat::of(file)?))
+            }
+            (Err(Fault::Host(Errno::STALE)), _) => {
+                self.handles.lock().expect_retry(thread, op, id);
+                Err(STALE)
+            }
+            (reached, _) => reached,
         }
     }
 

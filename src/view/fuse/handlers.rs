@@ -191,10 +191,9 @@ impl Filesystem for Handlers {
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        answer!(self, req, reply, self.view.attributes(ino.0), |attributes| send_attributes(
-            &attributes,
-            reply
-        ));
+        answer!(self, req, reply, self.view.attributes(req.pid(), ino.0), |attributes| {
+            send_attributes(&attributes, reply)
+        });
     }
 
     fn setattr(
@@ -208,15 +207,16 @@ impl Filesystem for Handlers {
     ) {
         let real = || {
             let handle = fh.map(|fh| self.view.handle(ino.0, fh.0)).transpose()?;
-            self.view.set_attributes(ino.0, &convert::changes(&set), handle.as_deref())
+            self.view.set_attributes(req.pid(), ino.0, &convert::changes(&set), handle.as_deref())
         };
-        let result = || self.change(req, real, || self.view.attributes(ino.0));
+        let result = || self.change(req, real, || self.view.attributes(req.pid(), ino.0));
         answer!(self, req, reply, result(), |attributes| send_attributes(&attributes, reply));
     }
 
     fn access(&self, req: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
         let wanted = rustix::fs::Access::from_bits_truncate(mask.bits() as _);
-        answer!(self, req, reply, self.view.check_access(ino.0, wanted), |()| reply.ok());
+        answer!(self, req, reply, self.view.check_access(req.pid(), ino.0, wanted), |()| reply
+            .ok());
     }
 
     fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {

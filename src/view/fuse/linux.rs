@@ -13,7 +13,7 @@ use fuser::{INodeNo, InitFlags, Notifier, Session, SessionACL};
 use super::{Served, Witness, handlers, spawn};
 use crate::view::View;
 use crate::view::coherence::{Kernel, Stale};
-use crate::view::nodes::Name;
+use crate::view::nodes::{Name, NodeId};
 
 pub(super) const WANTED: InitFlags = InitFlags::FUSE_POSIX_LOCKS
     .union(InitFlags::FUSE_FLOCK_LOCKS)
@@ -80,8 +80,8 @@ impl Kernel for Caches {
         };
     }
 
-    fn store(&self, id: crate::view::NodeId, content: &[u8]) {
-        let _ = self.notifier.store(INodeNo(id), 0, content);
+    fn store(&self, id: NodeId, offset: u64, content: &[u8]) {
+        let _ = self.notifier.store(INodeNo(id), offset, content);
     }
 
     fn evict(&self, name: &Name) {

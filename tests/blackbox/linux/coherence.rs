@@ -39,10 +39,10 @@ fn an_open_gives_the_current_content_at_once() {
     let script = "
 for _ in sys.stdin:
     fd = os.open('file', os.O_RDONLY)
-    print(os.fstat(fd).st_size, os.read(fd, 99).decode())
+    print(os.read(fd, 99).decode(), os.fstat(fd).st_size)
     os.close(fd)";
     let mut reader = s.python(&[], script).start();
-    for round in 0..1000 {
+    for round in 0..scale(2000, 50_000) {
         let text = (round % 10).to_string().repeat(1 + round / 2 % 5);
         if round % 3 == 0 {
             fs::rename(s.write("draft", &text), s.path("file")).unwrap();
@@ -50,21 +50,21 @@ for _ in sys.stdin:
             s.write("file", &text);
         }
         reader.send("\n");
-        assert_eq!(reader.line(), format!("{} {text}", text.len()), "round {round}");
+        assert_eq!(reader.line(), format!("{text} {}", text.len()), "round {round}");
     }
 }
 
 #[test]
-fn an_open_never_fails_while_the_file_is_being_replaced() {
+fn nothing_fails_while_a_file_is_being_replaced() {
     let s = Scratch::new();
     s.write("file", "text");
     let replace = "while True: open('draft', 'w').write('text'); os.rename('draft', 'file')";
     let _editor = s.host_python(replace).start();
     let read = "
 seen, end = set(), time.time() + 2
-while time.time() < end: seen.add((open('file').read(), os.stat('file').st_size))
+while time.time() < end: seen.add((open('file').read(), os.stat('file').st_size, os.access('file', os.R_OK), os.utime('file')))
 print(seen)";
-    s.python(&[], read).run().prints("{('text', 4)}\n");
+    s.python(&[], read).run().prints("{('text', 4, True, None)}\n");
 }
 
 #[test]

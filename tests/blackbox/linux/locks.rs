@@ -82,15 +82,15 @@ for waiter in waiters: os.waitpid(waiter, 0)"
 #[test]
 fn taking_a_lock_gives_the_current_content() {
     let s = Scratch::new();
-    s.write("file", "0");
+    s.write("file", "");
     let count = "
 fd = os.open('file', os.O_RDWR); print(); input()
 for _ in range(500):
     fcntl.flock(fd, fcntl.LOCK_EX)
-    os.pwrite(fd, b'%d' % (int(os.pread(fd, 9, 0)) + 1), 0)
+    os.pwrite(fd, b'x', len(os.pread(fd, 9999, 0)))
     fcntl.flock(fd, fcntl.LOCK_UN); time.sleep(0.0001)";
     together([s.python(&[], count), s.host_python(count)]);
-    assert_eq!(s.read("file"), "1000");
+    assert_eq!(s.read("file").len(), 1000);
 }
 
 /// Lets scripts that print a line and wait for one go at the same moment. Gives their outputs.
