@@ -96,6 +96,6 @@ mod tests {
         assert!(machine_policy(key, "ProductName").unwrap().unwrap().contains("Windows"));
         assert_eq!(machine_policy(key, "no such value").unwrap(), None);
         assert_eq!(machine_policy(r"SOFTWARE\no such key", "Settings").unwrap(), None);
-        assert!(machine_policy(key, "CurrentMajorVersionNumber").is_err());
+        assert!(machine_policy(key, "InstallDate").is_err());
     }
 }
