@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::fs::{
@@ -27,6 +28,8 @@ use crate::wire;
 
 /// Rounds of events that may wait to be acted out. Later ones are dropped, as inotify would.
 const BACKLOG: usize = 1024;
+/// The longest pause between two rounds of acting.
+const MAX_REST: Duration = Duration::from_millis(40);
 /// Another process can look a name up between its expiry and the actor's lookup.
 const ATTEMPTS: usize = 4;
 
@@ -174,8 +177,11 @@ impl View {
     ) -> std::io::Result<()> {
         for first in rounds {
             let changes: Vec<_> = first.into_iter().chain(rounds.try_iter().flatten()).collect();
+            let asked = Instant::now();
             wire::write(actor, &Errand::ListWatches)?;
             let watched: HashSet<u64> = wire::read(actor)?;
+            // Listing them reads every process's entry in `/proc`, so a busy host is asked less often.
+            let rest = (asked.elapsed() * 20).min(MAX_REST);
             for change in changes {
                 let subjects = || change.from.iter().chain([&change.subject]);
                 if !subjects().flat_map(|subject| subject.inos).any(|ino| watched.contains(&ino)) {
@@ -192,6 +198,7 @@ impl View {
                     }
                 }
             }
+            std::thread::sleep(rest);
         }
         Ok(())
     }

@@ -10,11 +10,15 @@ use smallvec::SmallVec;
 use super::coherence::Stale;
 use super::echo::{Change, Subject};
 use super::nodes::{Name, NodeId, Pages};
-use super::place::Folder;
+use super::place::{Folder, Place};
 use super::rename::relocate;
 use super::{Handle, View};
 use crate::hostfs::{Event, Happened, Stamp, Stat, sys};
 use crate::policy::Level;
+
+/// How long a folder that was moved outside has no name. A request that came by its old one must
+/// find it stale, not find it in its new place.
+const GRACE: std::time::Duration = std::time::Duration::from_millis(5);
 
 /// Names that the view has changed lately, each with the stamp that closing it left.
 type Marked = HashMap<u64, Option<Stamp>>;
@@ -117,7 +121,7 @@ impl View {
 
         let mut touches = Touches::default();
         let mut sources = HashMap::default();
-        let mut followed = HashMap::default();
+        let mut moves = Vec::new();
         for &(id, event) in &events {
             if event.name.is_empty() {
                 self.apply_to_folder(id, event.kind, &mut news);
@@ -139,17 +143,20 @@ impl View {
                     drop(sources.insert(pair, Name::new(id, &event.name)))
                 }
                 Happened::MovedTo { pair, folder: true } => {
-                    let moved = sources
-                        .get(&pair)
-                        .and_then(|from| Some((from, self.follow(from, id, &event.name)?)));
-                    if let Some((from, node)) = moved {
-                        news.stale
-                            .extend([from.clone(), Name::new(id, &event.name)].map(Stale::Name));
-                        followed.insert(pair, node);
-                    }
+                    let to = Name::new(id, &event.name);
+                    let moved = sources.get(&pair).and_then(|from| self.let_go(from, &to));
+                    moves.extend(moved.map(|moved| (pair, moved, to)));
                 }
                 _ => {}
             }
+        }
+        let mut followed = HashMap::default();
+        if !moves.is_empty() {
+            std::thread::sleep(GRACE);
+        }
+        for (pair, moved, to) in moves {
+            followed.extend(self.follow(&moved, &to).map(|()| (pair, moved.id)));
+            news.stale.push(Stale::Name(to));
         }
         for (id, names) in &mut touches {
             self.apply_to_names(*id, names, own, &mut news);
@@ -174,27 +181,40 @@ impl View {
         news.stale.extend(names.into_iter().map(Stale::Name).chain([Stale::Attributes(id)]));
     }
 
-    /// Follows a folder that was moved outside, if nothing in it gets another verdict, so that a
-    /// process that is in it can go on.
-    fn follow(&self, from: &Name, parent: NodeId, name: &OsStr) -> Option<NodeId> {
+    /// Takes its old name from a folder that was moved outside, if it can be followed.
+    fn let_go(&self, from: &Name, to: &Name) -> Option<Folder> {
         let id = self.nodes.lock().child(from.parent, &from.name)?;
+        let (moved, folder) = (self.folder(id).ok()?, self.folder(to.parent).ok()?);
+        self.fits(&moved, &self.place(&folder, &to.name))?;
+        self.nodes.lock().unname(from.parent, &from.name);
+        self.kernel()?.invalidate(&Stale::Name(from.clone()));
+        Some(moved)
+    }
+
+    /// Gives such a folder its new name, so that a process that is in it can go on.
+    fn follow(&self, moved: &Folder, to: &Name) -> Option<()> {
         let _tree = self.tree.write();
-        let (moved, folder) = (self.folder(id).ok()?, self.folder(parent).ok()?);
-        let place = self.place(&folder, name);
-        let stat = Stat::at(self.open_parent(&place).ok()?, name).ok()?;
+        let folder = self.folder(to.parent).ok()?;
+        let place = self.place(&folder, &to.name);
+        self.fits(moved, &place)?;
         let mut nodes = self.nodes.lock();
-        let alike =
-            moved.level == place.verdict.level && moved.traits.cursor.same_subtree(&place.cursor);
-        if !alike
-            || moved.level != Level::Writable
-            || nodes.identity(&stat) != moved.identity
-            || nodes.child(parent, name).is_some()
-        {
-            return None;
-        }
-        nodes.unname(from.parent, &from.name);
-        relocate(&mut nodes, id, &place);
-        Some(id)
+        // The kernel may have forgotten it meanwhile.
+        nodes
+            .get(moved.id)
+            .filter(|node| node.identity == moved.identity && node.names.is_empty())?;
+        relocate(&mut nodes, moved.id, &place);
+        Some(())
+    }
+
+    /// `Some` if `moved` is now at `place`, where no other node is and every verdict is as it was.
+    fn fits(&self, moved: &Folder, place: &Place) -> Option<()> {
+        let stat = Stat::at(self.open_parent(place).ok()?, place.name).ok()?;
+        let mut nodes = self.nodes.lock();
+        let fits = [moved.level, place.verdict.level] == [Level::Writable; 2]
+            && moved.traits.cursor.same_subtree(&place.cursor)
+            && nodes.identity(&stat) == moved.identity
+            && nodes.child(place.folder.id, place.name).is_none();
+        fits.then_some(())
     }
 
     fn apply_to_names(
