@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use super::attributes::privilege_bits;
 use super::fault::STALE;
 use super::handles::Retry;
-use super::nodes::{NodeId, Pages};
+use super::nodes::{Node, NodeId, Pages};
 use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::{Denial, Op};
 use crate::guard;
@@ -90,16 +90,10 @@ impl View {
         let level =
             self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
         let _opening = self.opening(id);
-        let executes = flags.contains(sys::FOR_EXECUTION);
-        let is_first_try = executes && !self.handles.lock().is_retrying(thread);
         let (file, mut stat) = self.open_file(thread, id, flags & HOST_FLAGS)?;
-        if executes {
-            // `execve` maps a file without asking for its size, but a retry looks it up again.
-            if is_first_try && self.nodes.lock().get(id).is_some_and(|node| node.size != stat.size)
-            {
-                self.handles.lock().expect_retry(thread, Op::Open, id);
-                return Err(STALE);
-            }
+        if flags.contains(sys::FOR_EXECUTION) {
+            // `execve` maps a file without asking for its size.
+            self.raise_size(id, &stat);
             sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
         }
         if writes {
@@ -161,6 +155,16 @@ impl View {
             self.prefill(&handle, stat.size);
         }
         Opened { handle, stat, keep_pages: current, uncached, redaction: None }
+    }
+
+    /// Tells the kernel that a file has grown. Invalidating would leave that to a `getattr`.
+    pub(super) fn raise_size(&self, id: NodeId, stat: &Stat) {
+        let grown =
+            |node: &Node| node.level != Level::Blanked && (node.resized || node.size < stat.size);
+        if let Some(kernel) = self.kernel().filter(|_| self.nodes.lock().get(id).is_some_and(grown))
+        {
+            kernel.store(id, stat.size, &[]);
+        }
     }
 
     /// Keeps other opens of a node waiting.

@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex};
 use rustix::fs::{FlockOperation, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::coherence::{Kernel, Stale};
+use super::coherence::Stale;
 use super::nodes::Pages;
 use super::{Handle, NodeId, View};
 use crate::hostfs::{Stat, sys};
@@ -329,24 +329,12 @@ impl View {
         if let Some(kernel) =
             self.kernel().filter(|_| pages == Pages::Unknown || before != Some(pages))
         {
-            stat.inspect(|stat| self.raise_size(kernel, handle, stat.size));
             for id in companions.into_iter().flatten().flatten().chain([handle.node]) {
+                let open = self.handles.lock().any_of(id);
+                open.and_then(|open| Stat::of(&open.file).ok())
+                    .inspect(|stat| self.raise_size(id, stat));
                 kernel.invalidate(&Stale::Content(id));
             }
-        }
-    }
-
-    /// Invalidating does not bring a new size for certain, but storing the file's last byte does.
-    fn raise_size(&self, kernel: &dyn Kernel, handle: &Handle, size: u64) {
-        let resized = self
-            .nodes
-            .lock()
-            .get(handle.node)
-            .is_some_and(|node| node.resized || node.size != size);
-        let mut byte = [0];
-        if resized && size > 0 && self.read(handle, size - 1, &mut byte).is_ok_and(|read| read == 1)
-        {
-            kernel.store(handle.node, size - 1, &byte);
         }
     }
 }

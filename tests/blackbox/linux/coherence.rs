@@ -242,3 +242,15 @@ fn a_binary_written_inside_runs_outside_at_once() {
         s.command(s.path("built")).run().ok();
     }
 }
+
+#[test]
+fn a_program_that_was_overwritten_outside_by_a_larger_one_runs() {
+    let s = Scratch::new();
+    for _ in 0..20 {
+        // `cp` keeps the inode, and nothing asks for the size before `execve`.
+        s.outside("cp /bin/true tool").ok();
+        s.sandboxed(&[], &["./tool"]).run().ok();
+        s.outside("cp /bin/bash tool").ok();
+        s.sandboxed(&[], &["./tool", "-c", "echo whole"]).run().prints("whole\n");
+    }
+}
