@@ -4,6 +4,8 @@
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod backend;
+#[cfg(not(target_os = "linux"))]
+mod links;
 mod switch;
 
 use std::ffi::{OsStr, OsString};

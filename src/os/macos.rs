@@ -1,7 +1,8 @@
 //! Where macOS differs from Linux.
 
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 /// The folder for the user's settings, under the home.
 pub const CONFIG_HOME: &str = "Library/Application Support";
@@ -53,4 +54,9 @@ pub fn managed_folder() -> io::Result<PathBuf> {
 pub fn device_settings() -> io::Result<Option<(&'static str, String)>> {
     let text = vfsbox_macos::forced_preference("vfsbox", "Settings")?;
     Ok(text.map(|text| ("/Library/Managed Preferences/vfsbox.plist", text)))
+}
+
+/// How many names the file at `path` has.
+pub fn link_count(path: &Path) -> io::Result<u64> {
+    Ok(path.symlink_metadata()?.nlink())
 }

@@ -132,3 +132,8 @@ pub fn die_of(_signal: i32) {}
 
 /// The console is left as the command left it.
 pub fn reclaim_terminal() {}
+
+/// How many names the file at `path` has.
+pub fn link_count(path: &Path) -> io::Result<u64> {
+    vfsbox_windows::link_count(path).map(u64::from)
+}

@@ -109,6 +109,8 @@ fn what_windows_cannot_enforce_stops_the_launch() {
     let run = |flags| scratch.sandboxed(flags, &["cmd"]).run().code(125);
     run(&["--allow-host", "example.com"]).says("either open or off");
     run(&["--deny", r"C:\Windows\win.ini"]).says("every AppContainer can read");
+    std::fs::hard_link(scratch.write("key", ""), scratch.path("alias")).unwrap();
+    run(&["--deny", "key"]).says("another hard link");
 }
 
 #[cfg(windows)]

@@ -12,4 +12,4 @@ mod system;
 pub use container::Container;
 pub use process::{Child, Spawn, has_ended, killer, survive_interrupts};
 pub use security::is_administrators_only;
-pub use system::{KnownFolder, machine_policy, path_of};
+pub use system::{KnownFolder, link_count, machine_policy, path_of};

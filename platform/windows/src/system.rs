@@ -4,11 +4,14 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::windows::ffi::OsStringExt;
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use windows::Win32::Foundation::{ERROR_FILE_NOT_FOUND, HANDLE};
-use windows::Win32::Storage::FileSystem::{FILE_NAME_NORMALIZED, GetFinalPathNameByHandleW};
+use windows::Win32::Storage::FileSystem::{
+    FILE_NAME_NORMALIZED, GetFileInformationByHandle, GetFinalPathNameByHandleW,
+};
 use windows::Win32::System::Com::CoTaskMemFree;
 use windows::Win32::UI::Shell::{
     FOLDERID_Profile, FOLDERID_ProgramFiles, FOLDERID_ProgramFilesX86, FOLDERID_Windows,
@@ -71,6 +74,16 @@ pub fn path_of(file: &File) -> io::Result<PathBuf> {
             needed => path.resize(needed + 1, 0),
         }
     }
+}
+
+/// How many names the file at `path` has.
+pub fn link_count(path: &Path) -> io::Result<u32> {
+    // Asking for no right succeeds however others have it open.
+    let file = File::options().access_mode(0).open(path)?;
+    let mut found = Default::default();
+    // SAFETY: the handle is open, and `found` has the type that the call fills.
+    unsafe { GetFileInformationByHandle(raw(&file), &mut found) }?;
+    Ok(found.nNumberOfLinks)
 }
 
 /// The text of the value `name` under `key` of `HKEY_LOCAL_MACHINE`, if it is set.

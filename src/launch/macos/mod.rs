@@ -36,6 +36,7 @@ pub(super) fn confined(mut launch: Launch, _keep_view: bool) -> Result<(Exit, Ve
     const NO_FOLDER: &str = "cannot make the run's folder";
     let stdin = launch.job.stdin.take();
     let resolved = launch.resolved;
+    super::links::require_single_names(&resolved.policy)?;
     create_private(&resolved.dirs.runtime)?;
     let run_dir = tempfile::tempdir_in(canonical(&resolved.dirs.runtime)).context(NO_FOLDER)?;
     let (run_dir, tmp) = (run_dir.path(), canonical(&resolved.tmp));

@@ -27,6 +27,7 @@ use crate::text::show;
 /// Gives how the command ended. Refusals go to the launch's own recorder, and no view is kept.
 pub(super) fn confined(launch: Launch, _keep_view: bool) -> Result<(Exit, Vec<Record>)> {
     let resolved = launch.resolved;
+    super::links::require_single_names(&resolved.policy)?;
     let network = may_connect(&resolved.network)?;
     if let Some(rule) = Layout::unenforceable(&resolved.policy, &os::system_trees()) {
         let target = rule.written.as_deref().map_or_else(|| rule.target.to_path(), Into::into);
