@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{getpgid, getpgrp};
 
-use super::support::{SECRET, assert_ends};
+use super::support::{SECRET, assert_ends, status_field};
 use crate::harness::{Run, Scratch};
 
 #[test]
@@ -58,6 +58,24 @@ fn the_server_keeps_nothing_of_its_caller() {
     let environment = fs::read(format!("/proc/{server}/environ")).unwrap_or_default();
     assert!(!String::from_utf8_lossy(&environment).contains(SECRET));
     assert_ne!(fs::read_link(format!("/proc/{server}/cwd")).ok(), Some(s.project.clone()));
+}
+
+#[test]
+fn an_idle_server_is_small_and_asleep() {
+    let s = Scratch::new();
+    s.inside(&[], "touch file; ls").ok();
+    let server = s.server();
+    let run_times = || -> Vec<_> {
+        let threads = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
+        threads.map(|thread| fs::read(thread.path().join("schedstat")).ok()).collect()
+    };
+    crate::harness::eventually("no thread runs for a second", || {
+        let before = run_times();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        (before.iter().all(Option::is_some) && before == run_times()).then_some(())
+    });
+    let own = status_field(server, "RssAnon").unwrap();
+    assert!(own.trim_end_matches(" kB").parse::<usize>().unwrap() < 10_000, "{own}");
 }
 
 #[test]
