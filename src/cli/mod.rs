@@ -6,6 +6,7 @@ mod config;
 mod doctor;
 mod fit;
 mod log;
+mod manual;
 mod outcome;
 mod policy;
 #[cfg(target_os = "linux")]
@@ -21,7 +22,7 @@ mod wrap;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::error::{Context, Result};
 use crate::resolve::ServerKind;
@@ -81,6 +82,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 impl Command {
@@ -107,15 +110,8 @@ impl Command {
             Self::Ps(args) => args.execute(),
             #[cfg(target_os = "linux")]
             Self::Stop(args) => args.execute(),
-            Self::Completions { shell } => {
-                clap_complete::generate(
-                    shell,
-                    &mut Cli::command(),
-                    "vfsbox",
-                    &mut std::io::stdout(),
-                );
-                Ok(ExitCode::SUCCESS)
-            }
+            Self::Man { folder } => manual::pages(&folder),
+            Self::Completions { shell } => manual::completions(shell),
         }
     }
 }
