@@ -21,6 +21,31 @@ install_missing() {
         apt-get install -qqy --no-install-recommends "${missing[@]}"
 }
 
+# Gives this script, and what it starts, a linker and a Rust that is new enough. A default toolchain
+# that is too old stays the default.
+need_rust() {
+    local oldest
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    install_missing <<<'build-essential command -v cc && command -v make'
+    has_rust "$oldest" && return
+    PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+    if ! command -v rustup >/dev/null; then
+        install_missing <<'END'
+curl            command -v curl
+ca-certificates test -s /etc/ssl/certs/ca-certificates.crt
+END
+        curl --proto =https --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y
+    fi
+    has_rust "$oldest" && return
+    rustup toolchain install --no-self-update "$oldest"
+    export RUSTUP_TOOLCHAIN=$oldest
+}
+
+has_rust() {
+    local found
+    found=$(cargo --version 2>/dev/null) && printf '%s\n' "cargo $1" "$found" | sort -CV
+}
+
 # Prints the path of a folder of this user's that lasts between runs, and creates it.
 # It is not in the home, since root hands it to an ordinary user to read.
 kept_dir() {
