@@ -15,6 +15,8 @@ mod config;
 #[cfg(unix)]
 mod dialog;
 #[cfg(target_os = "linux")]
+mod docs;
+#[cfg(target_os = "linux")]
 mod doctor;
 #[cfg(target_os = "linux")]
 mod hints;

@@ -2,7 +2,7 @@
 //! route out, so the "public" hosts in it are servers that the test starts.
 
 mod credentials;
-mod lab;
+pub mod lab;
 mod limits;
 mod rules;
 mod server;
