@@ -24,6 +24,8 @@ pub const BRIEF: Duration = Duration::from_millis(50);
 const ROUND: Duration = Duration::from_millis(10);
 /// Above this many nodes the kernel is asked to forget files: it would wait for memory to run short.
 const MAX_NODES: usize = 250_000;
+/// How many removed names keep their node, which the replay of their events may still need.
+const MAX_REMOVED: usize = 1000;
 
 /// Something that the kernel must no longer trust.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +70,8 @@ pub struct Coherence {
 
 #[derive(Debug, Default)]
 struct Debts {
+    /// Names that were removed outside, oldest first.
+    removed: VecDeque<Name>,
     due: Vec<Stale>,
     lent: VecDeque<(Instant, Stale)>,
     /// The thread that collects them waits for the alarm.
@@ -224,7 +228,13 @@ impl View {
                 stale.push(loan);
             }
         }
+        // The kernel keeps the node of an expired name until that is looked up, which may be never.
+        let excess = debts.removed.len().saturating_sub(MAX_REMOVED);
+        let mut removed: Vec<_> = debts.removed.drain(..excess).collect();
+        debts.removed.extend(news.removed);
         drop(debts);
+        removed.retain(|name| self.nodes.lock().child(name.parent, &name.name).is_none());
+        removed.iter().for_each(|name| kernel.evict(name));
         stale.iter().chain(&*repeat).chain(&news.stale).for_each(|stale| kernel.invalidate(stale));
         *repeat = news.repeat;
         coherence.echo.get().inspect(|echo| echo.offer(news.changes));

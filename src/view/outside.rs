@@ -55,6 +55,8 @@ pub(super) struct News {
     /// What to invalidate again in the next round.
     pub repeat: Vec<Stale>,
     pub changes: Vec<Change>,
+    /// Names that have lost their node.
+    pub removed: Vec<Name>,
 }
 
 /// The events of one round for one name.
@@ -294,6 +296,7 @@ impl View {
                 && (!touch.written || is_open || stamp == Some(node.told) || mark == Some(&stamp));
             if !same {
                 subject.node = Some((id, node.identity));
+                news.removed.extend(stat.is_none().then(|| table_name.clone()));
                 news.stale.push(Stale::Name(table_name));
                 // An operation since the `stat` may have put the name right already.
                 if folder.is_some() && nodes.child(parent, name) == Some(id) {

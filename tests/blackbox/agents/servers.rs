@@ -160,10 +160,11 @@ for line in sys.stdin:
         }
         processes.map(footprint)
     };
-    let total = scale(10_000, 100_000);
-    let (early, late) = (serve(0..total / 5), serve(total / 5..total));
+    let total = scale(25_000, 100_000);
+    let warm = 8000;
+    let (early, late) = (serve(0..warm), serve(warm..total));
     println!("(kB, descriptors) of the launcher and the view server: {early:?}, then {late:?}");
     for ((memory, descriptors), (later_memory, later_descriptors)) in early.into_iter().zip(late) {
-        assert!(later_memory <= memory + 1024 && later_descriptors <= descriptors + 4);
+        assert!(later_memory <= memory + 512 && later_descriptors <= descriptors + 4);
     }
 }
