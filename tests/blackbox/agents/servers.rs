@@ -5,8 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::Survivors;
-use super::client::Client;
-use crate::harness::{Run, Running, Scratch, Shell, eventually, scale};
+use crate::harness::{Run, Running, Scratch, Shell, eventually};
 
 fn server(user: &Scratch, kind: &str, name: &str, command: &[&str]) -> Command {
     user.vfsbox(&[&[kind, "--name", name, "--"], command].concat())
@@ -130,6 +129,9 @@ fn footprint(pid: u64) -> (usize, usize) {
 #[test]
 #[cfg(target_os = "linux")]
 fn memory_and_descriptors_stay_flat_under_requests_and_outside_edits() {
+    use super::client::Client;
+    use crate::harness::scale;
+
     let script = "import json, sys
 for line in sys.stdin:
     request = json.loads(line)
