@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::attributes::privilege_bits;
+use super::coherence::Stale;
 use super::fault::STALE;
 use super::handles::Retry;
 use super::nodes::{Node, NodeId, Pages};
@@ -90,10 +91,20 @@ impl View {
         let level =
             self.require(id, Op::Open, if writes { Access::Write } else { Access::Read })?;
         let _opening = self.opening(id);
+        let executes = flags.contains(sys::FOR_EXECUTION);
+        let is_first_try = executes && !self.handles.lock().is_retrying(thread);
         let (file, mut stat) = self.open_file(thread, id, flags & HOST_FLAGS)?;
-        if flags.contains(sys::FOR_EXECUTION) {
-            // `execve` maps a file without asking for its size.
-            self.raise_size(id, &stat);
+        if executes {
+            // `execve` maps a file without asking for its size. With no handle open, no request can
+            // hold its last page; otherwise a retry looks it up again.
+            if self.handles.lock().of(id).is_empty() {
+                self.raise_size(id, &file, stat.size);
+            } else if is_first_try
+                && self.nodes.lock().get(id).is_some_and(|node| node.size != stat.size)
+            {
+                self.handles.lock().expect_retry(thread, Op::Open, id);
+                return Err(STALE);
+            }
             sys::check_access(file.as_fd(), rustix::fs::Access::EXEC_OK)?;
         }
         if writes {
@@ -157,13 +168,20 @@ impl View {
         Opened { handle, stat, keep_pages: current, uncached, redaction: None }
     }
 
-    /// Tells the kernel that a file has grown. Invalidating would leave that to a `getattr`.
-    pub(super) fn raise_size(&self, id: NodeId, stat: &Stat) {
-        let grown =
-            |node: &Node| node.level != Level::Blanked && (node.resized || node.size < stat.size);
-        if let Some(kernel) = self.kernel().filter(|_| self.nodes.lock().get(id).is_some_and(grown))
-        {
-            kernel.store(id, stat.size, &[]);
+    /// Invalidating does not bring a new size for certain, but storing the file's last byte does.
+    /// The kernel takes no size from an empty store. It waits for the lock of each cached page.
+    pub(super) fn raise_size(&self, id: NodeId, file: &File, size: u64) {
+        let resized =
+            |node: &Node| node.level != Level::Blanked && (node.resized || node.size != size);
+        let resized = size > 0 && self.nodes.lock().get(id).is_some_and(resized);
+        let Some(kernel) = self.kernel().filter(|_| resized) else { return };
+        if self.handles.lock().of(id).iter().any(|handle| handle.writes()) {
+            // Stores through a mapping must reach the host first, or this byte would undo one.
+            kernel.invalidate(&Stale::Content(id));
+        }
+        let mut byte = [0];
+        if rustix::io::pread(file, &mut byte, size - 1) == Ok(1) {
+            kernel.store(id, size - 1, &byte);
         }
     }
 

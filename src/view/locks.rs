@@ -329,10 +329,8 @@ impl View {
         if let Some(kernel) =
             self.kernel().filter(|_| pages == Pages::Unknown || before != Some(pages))
         {
+            stat.inspect(|stat| self.raise_size(handle.node, &handle.file, stat.size));
             for id in companions.into_iter().flatten().flatten().chain([handle.node]) {
-                let open = self.handles.lock().any_of(id);
-                open.and_then(|open| Stat::of(&open.file).ok())
-                    .inspect(|stat| self.raise_size(id, stat));
                 kernel.invalidate(&Stale::Content(id));
             }
         }

@@ -80,6 +80,18 @@ fn a_command_stays_in_its_folder_when_that_is_moved_outside() {
 }
 
 #[test]
+fn a_program_rewritten_outside_runs_whole_at_once() {
+    let s = Scratch::new();
+    let mut shell = s.shell(&[]);
+    fs::copy("/bin/true", s.path("program")).unwrap();
+    shell.sees("ls", "program\n");
+    for source in ["/bin/true", "/bin/sh"].repeat(50) {
+        s.command("cp").args([source, "program"]).run().ok();
+        shell.run("./program -c :").ok();
+    }
+}
+
+#[test]
 fn stores_through_an_outside_mapping_are_seen_once_it_is_closed() {
     let s = Scratch::new();
     s.write("file", "0");
