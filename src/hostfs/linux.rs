@@ -163,6 +163,7 @@ pub fn store(fd: BorrowedFd) -> Result<Store> {
     const XFS_BTRFS_RAMFS_SQUASHFS_EROFS: [u32; 5] =
         [0x5846_5342, 0x9123_683e, 0x8584_58f6, 0x7371_7368, 0xe0f5_e1e2];
     const NFS_CEPH: [u32; 2] = [0x6969, 0x00c3_6400];
+    const EXT4_XFS_BTRFS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
     const ZFS: u32 = 0x2fc1_2fc1;
     const FOLDER_FOLDS_CASE: u32 = 0x4000_0000;
 
@@ -178,7 +179,8 @@ pub fn store(fd: BorrowedFd) -> Result<Store> {
         _ if NFS_CEPH.contains(&magic) => (Case::Exact, false),
         _ => (Case::Folded, magic == ZFS),
     };
-    Ok(Store { case, watchable, forbidden: WINDOWS.contains(&magic) })
+    let keeps_positions = EXT4_XFS_BTRFS.contains(&magic);
+    Ok(Store { case, watchable, keeps_positions, forbidden: WINDOWS.contains(&magic) })
 }
 
 /// Hears of changes to folders, and to the mount table.

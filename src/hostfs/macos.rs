@@ -176,7 +176,12 @@ pub fn list(folder: BorrowedFd, from: u64, mut each: impl FnMut(Listed) -> bool)
 /// How the filesystem of an open file behaves. Even a case-sensitive volume folds Unicode forms.
 pub fn store(fd: BorrowedFd) -> Result<Store> {
     let kind = rustix::fs::fstatfs(fd)?.f_fstypename.map(i8::cast_unsigned);
-    Ok(Store { case: Case::Folded, watchable: false, forbidden: kind.starts_with(b"devfs\0") })
+    Ok(Store {
+        case: Case::Folded,
+        watchable: false,
+        keeps_positions: false,
+        forbidden: kind.starts_with(b"devfs\0"),
+    })
 }
 
 /// There is none: FSKit cannot be told to forget what it has cached, so events would be no use.

@@ -3,6 +3,7 @@
 //! Every path is walked afresh from the root. A kept descriptor would go on reaching a folder that
 //! has been moved to a denied name, and would keep its disk from being unmounted.
 
+mod snapshot;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 pub mod sys;
@@ -17,6 +18,7 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags};
 use rustix::io::Result;
 
+pub use self::snapshot::Snapshot;
 use crate::policy::Case;
 
 /// Less than any system's limit on one path.
@@ -134,6 +136,8 @@ pub struct Store {
     pub case: Case,
     /// Every change to it raises an event, under the name that lookups use.
     pub watchable: bool,
+    /// A position in a listing means the same to a later descriptor, whatever has changed.
+    pub keeps_positions: bool,
     /// It is a window on processes or the kernel, which would lead out of the sandbox.
     pub forbidden: bool,
 }

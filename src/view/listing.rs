@@ -1,19 +1,32 @@
-//! Listing a folder. Positions are the host's own, so nothing is kept between requests.
+//! Listing a folder. The kernel opens folders unasked, so a position must hold without a handle.
 
 use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
+use lru::LruCache;
 use rustix::fs::{FileType, OFlags};
 
 use super::nodes::NodeId;
 use super::place::Folder;
 use super::{Entry, Result, View};
 use crate::audit::Op;
-use crate::hostfs::{Listed, Stat, sys};
+use crate::hostfs::{Listed, Snapshot, Stat, sys};
 use crate::policy::Level;
 
 /// The position after the last entry. Names that the policy adds have the positions just below it.
 const END: u64 = i64::MAX as u64;
+
+/// The snapshots of folders that are being listed, so that each is read once and not for each part.
+#[derive(Debug)]
+pub(super) struct Snapshots(LruCache<NodeId, Arc<Snapshot>>);
+
+impl Default for Snapshots {
+    fn default() -> Self {
+        Self(LruCache::new(const { NonZeroUsize::new(16).unwrap() }))
+    }
+}
 
 /// Takes a listing, an entry at a time.
 pub trait Listing {
@@ -81,7 +94,7 @@ impl View {
         listing: &mut impl Listing,
     ) -> Result<bool> {
         let dir = self.open_folder(folder, OFlags::RDONLY)?;
-        Ok(sys::list(dir.as_fd(), from, |listed| {
+        let each = |listed: Listed| {
             if !listing.has_room(listed.name) {
                 return false;
             }
@@ -106,6 +119,23 @@ impl View {
             };
             listing.add(listed, entry);
             true
-        })?)
+        };
+        if folder.traits.store.keeps_positions {
+            return Ok(sys::list(dir.as_fd(), from, each)?);
+        }
+        let kept = self.snapshots.lock().0.get(&folder.id).filter(|_| from != 0).cloned();
+        let snapshot = match kept {
+            Some(kept) => kept,
+            None => {
+                let taken = Arc::new(Snapshot::take(dir.as_fd())?);
+                self.snapshots.lock().0.put(folder.id, taken.clone());
+                taken
+            }
+        };
+        let is_done = snapshot.list(from, each);
+        if is_done {
+            self.snapshots.lock().0.pop(&folder.id);
+        }
+        Ok(is_done)
     }
 }

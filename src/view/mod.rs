@@ -57,6 +57,7 @@ pub struct View {
     /// Held from the check of a guarded file's new content until that content is in place.
     guarding: Mutex<()>,
     denied_files: Mutex<content::DeniedFiles>,
+    snapshots: Mutex<listing::Snapshots>,
     /// Present when a kernel caches this view's answers.
     coherence: Option<Coherence>,
 }
@@ -89,6 +90,7 @@ impl View {
             opening: [const { Mutex::new(()) }; 64],
             guarding: Mutex::default(),
             denied_files: Mutex::default(),
+            snapshots: Mutex::default(),
             coherence,
         };
         view.admit_root()?;

@@ -176,6 +176,20 @@ print(len([os.unlink(entry) for entry in os.scandir()]), os.listdir())",
 }
 
 #[test]
+fn a_listing_is_complete_on_stores_whose_positions_shift() {
+    let s = Scratch::new();
+    let mut host = s.host_with_own_mounts();
+    host.run("mkdir layers ram merged; mount -t tmpfs fs layers; mount -t ramfs fs ram").ok();
+    let layers = "lowerdir=layers/low,upperdir=layers/up,workdir=layers/work,userxattr";
+    host.run(&format!("mkdir layers/{{low,up,work}}; mount -t overlay -o {layers} fs merged")).ok();
+    let empty = "import os; print(len([os.unlink(entry) for entry in os.scandir()]), os.listdir())";
+    for store in ["ram", "merged"] {
+        host.run(&format!("touch {store}/{{1..3000}}")).ok();
+        host.run(&format!("vfsbox run -C {store} python3 -c '{empty}'")).prints("3000 []\n");
+    }
+}
+
+#[test]
 fn identity_size_and_times_equal_the_hosts() {
     let s = Scratch::new();
     s.outside(
