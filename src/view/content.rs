@@ -31,7 +31,8 @@ const MAX_PREFILLED: u64 = 128 << 10;
 const ANNOUNCED: Duration = Duration::from_millis(500);
 
 /// The flags of an open that mean the same to the host. Appends and truncation come separately.
-pub(super) const HOST_FLAGS: OFlags = OFlags::ACCMODE.union(OFlags::NONBLOCK);
+/// The kernel sends no `fsync` for a synchronous write that passes its cache by.
+pub(super) const HOST_FLAGS: OFlags = OFlags::ACCMODE.union(OFlags::NONBLOCK).union(OFlags::SYNC);
 
 /// A file that has just been opened.
 #[derive(Debug)]

@@ -190,6 +190,26 @@ fn a_listing_is_complete_on_stores_whose_positions_shift() {
 }
 
 #[test]
+fn a_file_opened_for_synchronous_writes_is_so_on_the_host() {
+    let s = Scratch::new();
+    s.write("old", "");
+    let script = "
+for name in 'old', 'new': os.open(name, os.O_WRONLY | os.O_CREAT | os.O_DSYNC)
+print('open'); input()";
+    let run = s.python(&[], script).stdin(std::process::Stdio::piped()).start();
+    run.line();
+    let flags = format!(
+        "
+os.chdir('/proc/{}')
+for fd in os.listdir('fd'):
+    if os.path.basename(os.path.realpath('fd/' + fd)) in ('old', 'new'):
+        print(int(open('fdinfo/' + fd).read().split()[3], 8) & os.O_DSYNC != 0)",
+        s.server()
+    );
+    s.host_python(&flags).run().prints("True\nTrue\n");
+}
+
+#[test]
 fn identity_size_and_times_equal_the_hosts() {
     let s = Scratch::new();
     s.outside(
