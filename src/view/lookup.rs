@@ -155,9 +155,20 @@ impl View {
         let id = named.or(known.filter(fits));
         let id = id.unwrap_or_else(|| nodes.insert(Node::new(identity, level, private, &stat)));
         if named.is_none() {
-            nodes.name(id, place.table_name());
+            self.give_name(&mut nodes, id, place);
         }
         Ok(self.entry(&mut nodes, id, place, Stat { size, ..stat }))
+    }
+
+    fn give_name(&self, nodes: &mut Nodes, id: NodeId, place: &Place) {
+        let is_alias = nodes.get(id).is_some_and(|node| node.identity.ino != id);
+        // A listing cannot carry an alias, so the kernel would keep an answer that the table has lost.
+        if nodes.name(id, place.table_name())
+            && is_alias
+            && let Some(coherence) = &self.coherence
+        {
+            coherence.owe(Stale::Name(place.table_name()));
+        }
     }
 
     /// The node by which the kernel already knows this file under another name. A node whose file
@@ -203,7 +214,7 @@ impl View {
         let id = nodes.child(place.folder.id, place.name).filter(same).unwrap_or_else(|| {
             let dir = Some(new_dir(place.cursor.clone(), &stat, store));
             let id = nodes.insert(Node { dir, ..Node::new(identity, level, private, &stat) });
-            nodes.name(id, place.table_name());
+            self.give_name(&mut nodes, id, place);
             id
         });
         if !watches.is_empty() {

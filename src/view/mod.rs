@@ -19,6 +19,8 @@ mod nodes;
 mod outside;
 mod place;
 mod rename;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -222,17 +222,19 @@ impl Nodes {
         self.next_alias
     }
 
-    /// Gives a node one more name, taking it from any other.
-    pub fn name(&mut self, id: NodeId, name: Name) {
-        let Some(dir) = self.dir_mut(name.parent) else { return };
+    /// Gives a node one more name, taking it from any other. Says whether the kernel had been told
+    /// something else of that name.
+    pub fn name(&mut self, id: NodeId, name: Name) -> bool {
+        let Some(dir) = self.dir_mut(name.parent) else { return false };
         let displaced = dir.children.insert(name.name.clone(), id);
-        self.misses.pop(&name);
+        let was_miss = self.take_miss(&name);
         if let Some(node) = displaced.and_then(|other| self.get_mut(other)) {
             node.names.retain(|other| *other != name);
         }
         if let Some(node) = self.get_mut(id) {
             node.names.push(name);
         }
+        was_miss || displaced.is_some()
     }
 
     /// Takes a name from the node that has it.
