@@ -3,6 +3,7 @@
 //! `flock` is forwarded on the handle's own descriptor. Record locks belong to a process, so each
 //! owner gets a descriptor of its own for the file, and locks that belong to that descriptor.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +24,9 @@ use crate::policy::Level;
 
 /// The host cannot be asked to say when a lock is free without tying up a thread for each waiter.
 const RETRY: Duration = Duration::from_millis(5);
+
+/// More than there are threads, each of which may be about to submit an interrupted request.
+const MAX_EARLY: usize = 256;
 
 /// The lock bytes of SQLite's `-shm` file. Its content is shared through a mapping, which cannot be
 /// coherent across FUSE, so one view at a time claims them all and shuts everyone else out.
@@ -85,6 +89,8 @@ struct FileLocks {
 struct State {
     files: HashMap<NodeId, FileLocks>,
     pending: Vec<Request>,
+    /// The latest requests to be interrupted. An interrupt can overtake its request on another thread.
+    interrupted: VecDeque<u64>,
     /// A request has come, or a lock has gone, since the pending ones were tried.
     stirred: bool,
 }
@@ -198,6 +204,9 @@ impl Locks {
             {
                 return (request.answer)(Ok(()));
             }
+            _ if request.wait && state.interrupted.contains(&request.id) => {
+                (request.answer)(Err(Errno::INTR));
+            }
             _ => state.pending.push(request),
         }
         self.stir(&mut state);
@@ -205,6 +214,8 @@ impl Locks {
 
     pub fn interrupt(&self, id: u64) {
         let mut state = self.state.lock();
+        state.interrupted.truncate(MAX_EARLY);
+        state.interrupted.push_front(id);
         for request in state.pending.extract_if(.., |request| request.id == id && request.wait) {
             (request.answer)(Err(Errno::INTR));
         }

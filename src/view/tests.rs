@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use rustix::fs::OFlags;
+use rustix::io::Errno;
 use tempfile::TempDir;
 
 use super::coherence::{Kernel, Stale};
+use super::locks::{Kind, Lock, Locks, Request};
 use super::lookup::Found;
 use super::nodes::{Name, ROOT};
 use super::{Coherence, NodeId, View};
@@ -78,4 +81,19 @@ fn a_cached_miss_is_taken_back_though_a_listing_met_the_name_before_its_event() 
     view.catch_up();
     let name = Stale::Name(Name::new(folder, "new".as_ref()));
     assert!(told.try_iter().any(|stale| stale == name));
+}
+
+#[test]
+fn an_interrupt_that_overtakes_its_request_still_ends_the_wait() {
+    let Scene { view, folder, told: _told, _dir, .. } = Scene::new();
+    let file = find(&view, folder, "frozen").unwrap();
+    let handle = view.open(0, file, OFlags::RDONLY).unwrap().handle;
+    let (locks, (answer, answered)) = (Locks::default(), channel());
+    let answer = Box::new(move |result| answer.send(result).unwrap());
+    locks.interrupt(7);
+    locks.submit(
+        &view,
+        Request { id: 7, handle, lock: Lock::Whole(Kind::Write), wait: true, answer },
+    );
+    assert_eq!(answered.try_recv(), Ok(Err(Errno::INTR)));
 }
