@@ -98,6 +98,7 @@ pub(super) fn confined(mut launch: Launch, keep_view: bool) -> Result<(Exit, Vec
 }
 
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
+    vfsbox_linux::hear_children().context("cannot watch the command")?;
     match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
         Ok(mut child) => {
             let process = pidfd_open(Pid::from_child(&child), PidfdFlags::empty());

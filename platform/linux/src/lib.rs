@@ -26,4 +26,4 @@ pub use mounts::Layout;
 pub use network::socket_beside;
 pub use process::become_daemon;
 pub use sandbox::{Event, Sandbox, Spec};
-pub use signals::wait_forwarding;
+pub use signals::{hear_children, wait_forwarding};

@@ -65,6 +65,11 @@ impl Drop for Forwarding {
     }
 }
 
+/// Undoes a caller's ignoring of `SIGCHLD`, under which a child ends with no signal and no status.
+pub fn hear_children() -> std::io::Result<()> {
+    Ok(set(Signal::SIGCHLD, SigHandler::SigDfl).map(drop)?)
+}
+
 /// Waits for a child that is in no sandbox, passing on the signals that are sent to this process.
 pub fn wait_forwarding(
     child: &mut std::process::Child,

@@ -135,3 +135,11 @@ fn a_step_that_fails_stops_the_launch() {
     host.run("vfsbox run touch ran").code(125);
     assert!(!s.exists("ran"));
 }
+
+#[test]
+fn a_caller_that_ignores_sigchld_still_gets_the_status() {
+    let s = Scratch::new();
+    for flag in ["", "--bypass"] {
+        s.outside(&format!("env --ignore-signal=CHLD $VFSBOX run {flag} sh -c 'exit 7'")).code(7);
+    }
+}
