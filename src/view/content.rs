@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,10 +20,10 @@ use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::{Denial, Op};
 use crate::guard;
 use crate::hostfs::{self, Stat, sys};
-use crate::policy::{Access, Effect, GitFile, Level, Refusal};
+use crate::policy::{Access, Effect, Level, Refusal};
 
 /// The largest file whose content is blanked or checked.
-const MAX_EXAMINED: u64 = 4 << 20;
+pub(super) const MAX_EXAMINED: u64 = 4 << 20;
 /// The largest file that is given to the kernel before it asks.
 const MAX_PREFILLED: u64 = 128 << 10;
 
@@ -354,42 +354,6 @@ impl View {
         let _checked =
             self.check_edit(id, level, file, size, |content| content.resize(size as usize, 0))?;
         Ok(file.set_len(size)?)
-    }
-
-    /// For a guarded file, checks what `edit` would make of it, and keeps other edits out while the
-    /// result lives. `reach` is how far into the file the edit starts.
-    fn check_edit(
-        &self,
-        id: NodeId,
-        level: Level,
-        file: &File,
-        reach: u64,
-        edit: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<Option<parking_lot::MutexGuard<'_, ()>>> {
-        let Level::Guarded(kind) = level else { return Ok(None) };
-        if reach > MAX_EXAMINED {
-            return Err(Errno::FBIG.into());
-        }
-        let guarding = self.guarding.lock();
-        let old = read_whole(sys::reopen(file.as_fd(), OFlags::RDONLY)?)?;
-        let mut new = old.clone();
-        edit(&mut new);
-        self.check_git_file(Op::Write, kind, &self.explain(id)?.0, &old, &new)?;
-        Ok(Some(guarding))
-    }
-
-    pub(super) fn check_git_file(
-        &self,
-        op: Op,
-        kind: GitFile,
-        path: &Path,
-        old: &[u8],
-        new: &[u8],
-    ) -> Result<()> {
-        guard::check_git_file(&self.policy, kind, path, old, new).map_err(|detail| {
-            let refusal = Refusal::by(self.policy.verdict_at(path).rule);
-            Fault::refused(op, Access::Write, path, refusal).because(detail)
-        })
     }
 
     /// A handle's file, for a change that bypasses [`write`](Self::write). Programs fall back on

@@ -11,6 +11,7 @@ mod content;
 mod echo;
 mod fault;
 pub mod fuse;
+mod guarded;
 mod handles;
 mod listing;
 mod locks;

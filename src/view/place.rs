@@ -61,6 +61,12 @@ impl Place<'_> {
     }
 }
 
+/// One end of a move: the name, and the host's folder that holds it.
+pub struct End<'a> {
+    pub place: Place<'a>,
+    pub dir: OwnedFd,
+}
+
 /// A node's file on the host.
 #[derive(Debug)]
 pub enum Reached {

@@ -1,29 +1,18 @@
 //! Moving names.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
-use super::content::read_whole;
 use super::fault::STALE;
-use super::lookup::dir_file;
 use super::nodes::{NodeId, Nodes};
-use super::place::Place;
+use super::place::{End, Place};
 use super::{Result, View};
 use crate::audit::Op;
 use crate::hostfs::Stat;
-use crate::policy::{Access, GitFile, Level, Refusal};
-
-/// One end of a move: the name, and the host's folder that holds it.
-struct End<'a> {
-    place: Place<'a>,
-    dir: OwnedFd,
-}
+use crate::policy::{Access, Level, Refusal};
 
 impl View {
     pub fn rename(
@@ -107,49 +96,6 @@ impl View {
             _ => self.require_linkable(&to.place, Op::Rename)?,
         }
         Ok(stat)
-    }
-
-    /// Moves a file onto a guarded name by putting a checked copy there: the original may still be
-    /// open for writing, or have other links.
-    fn install(
-        &self,
-        from: &End,
-        to: &End,
-        kind: GitFile,
-        stat: &Stat,
-        flags: RenameFlags,
-    ) -> Result<()> {
-        let _guarding = self.guarding.lock();
-        let new = read_whole(dir_file(from.dir.as_fd(), from.place.name)?)?;
-        let old = match dir_file(to.dir.as_fd(), to.place.name) {
-            Err(fault) if fault.errno() == Errno::NOENT => Vec::new(),
-            file => read_whole(file?)?,
-        };
-        self.check_git_file(Op::Rename, kind, &to.place.path(), &old, &new)?;
-
-        // The kernel holds the folder's lock, so nothing inside can look this name up meanwhile.
-        let copy = format!(".vfsbox-{:016x}", fastrand::u64(..));
-        let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&to.dir, &copy, create, Mode::RUSR)?);
-        self.mark(to.place.folder.id, copy.as_ref());
-        let mut fill_and_move = || -> Result<()> {
-            file.write_all(&new)?;
-            rustix::fs::fchmod(&file, Mode::from_bits_retain((stat.mode & 0o777) as _))?;
-            Ok(rustix::fs::renameat_with(&to.dir, &copy, &to.dir, to.place.name, flags)?)
-        };
-        if let Err(fault) = fill_and_move() {
-            let _ = rustix::fs::unlinkat(&to.dir, &copy, AtFlags::empty());
-            return Err(fault);
-        }
-        rustix::fs::unlinkat(&from.dir, from.place.name, AtFlags::empty())?;
-
-        // The kernel will take the original's node to be at the new name, until it finds that stale.
-        let mut nodes = self.nodes.lock();
-        nodes.unname(to.place.folder.id, to.place.name);
-        let original = nodes.unname(from.place.folder.id, from.place.name);
-        drop(nodes);
-        original.inspect(|id| self.invalidate_attributes(*id));
-        Ok(())
     }
 }
 
