@@ -84,6 +84,7 @@ impl View {
         let _tree = self.tree.read();
         let level = self.require(id, Op::Setattr, Access::Write)?;
         let (file, stat) = self.reach_for(thread, Op::Setattr, id)?;
+        self.require_no_denied_link(id, &stat, Op::Setattr, Access::Write)?;
         let file = file.as_fd();
         self.mark_node(id);
         // Giving a file to the owner that it is shown with changes nothing.
@@ -148,6 +149,7 @@ impl View {
             self.require_way(id, Op::Access)?;
         } else {
             self.require(id, Op::Access, Access::Read)?;
+            self.require_no_denied_link(id, &stat, Op::Access, Access::Read)?;
         }
         Ok(sys::check_access(file.as_fd(), wanted)?)
     }
@@ -178,7 +180,8 @@ impl View {
     ) -> Result<T> {
         let _tree = self.tree.read();
         self.require(id, Op::Xattr, access)?;
-        let (file, _) = self.reach(id)?;
+        let (file, stat) = self.reach(id)?;
+        self.require_no_denied_link(id, &stat, Op::Xattr, access)?;
         if access == Access::Write {
             self.mark_node(id);
         }
@@ -201,7 +204,8 @@ impl View {
         }
         let mut names = Vec::with_capacity(XATTR_MAX);
         let spare = rustix::buffer::spare_capacity(&mut names);
-        self.with_xattrs(id, Access::Read, |path| rustix::fs::listxattr(path, spare))?;
+        let _tree = self.tree.read();
+        rustix::fs::listxattr(sys::path_to(self.reach(id)?.0.as_fd()), spare)?;
         let names = names.split_inclusive(|byte| *byte == 0);
         Ok(names.filter(|name| name.starts_with(XATTR_PREFIX)).flatten().copied().collect())
     }

@@ -122,6 +122,7 @@ impl View {
                 return Err(Errno::XDEV.into());
             }
             let (file, stat) = self.reach(id)?;
+            self.require_no_denied_link(id, &stat, Op::Link, Access::Write)?;
             if stat.kind == FileType::Symlink {
                 self.require_name(place, Op::Link)?;
                 self.require_linkable(place, Op::Link)?;

@@ -5,9 +5,8 @@ use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use foldhash::HashMap;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -19,8 +18,8 @@ use super::nodes::{Node, NodeId, Pages};
 use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::{Denial, Op};
 use crate::guard;
-use crate::hostfs::{self, Stat, sys};
-use crate::policy::{Access, Effect, Level, Refusal};
+use crate::hostfs::{Stat, sys};
+use crate::policy::{Access, Level, Refusal};
 
 /// The largest file whose content is blanked or checked.
 pub(super) const MAX_EXAMINED: u64 = 4 << 20;
@@ -45,20 +44,6 @@ pub struct Opened {
     pub uncached: bool,
     /// Its secrets were blanked, which belongs in the log.
     pub redaction: Option<Denial>,
-}
-
-/// The files that literal denies name, by device and inode, as of a moment ago.
-#[derive(Debug, Default)]
-pub(super) struct DeniedFiles(Option<(Instant, HashMap<FileId, usize>)>);
-
-type FileId = (u64, u64);
-
-impl DeniedFiles {
-    const LIFE: Duration = Duration::from_millis(100);
-
-    pub fn forget(&mut self) {
-        self.0 = None;
-    }
 }
 
 pub(super) fn read_whole(file: impl Into<File>) -> Result<Vec<u8>> {
@@ -238,13 +223,8 @@ impl View {
             opened => opened?,
         };
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
-        if stat.links > 1 {
-            self.require_no_denied_link(
-                id,
-                &stat,
-                if writes { Access::Write } else { Access::Read },
-            )?;
-        }
+        let access = if writes { Access::Write } else { Access::Read };
+        self.require_no_denied_link(id, &stat, Op::Open, access)?;
         // A write would drop these bits, unless the server is root's.
         let privileges = privilege_bits(stat.mode, stat.is_dir());
         if writes && privileges != 0 && rustix::process::geteuid().is_root() {
@@ -267,34 +247,6 @@ impl View {
             return Err(STALE);
         }
         Ok(sys::reopen(file, flags)?)
-    }
-
-    /// A literal deny of a file covers its other hard links.
-    fn require_no_denied_link(&self, id: NodeId, stat: &Stat, access: Access) -> Result<()> {
-        let mut cache = self.denied_files.lock();
-        cache.0.take_if(|(made, _)| made.elapsed() > DeniedFiles::LIFE);
-        let (_, files) = cache.0.get_or_insert_with(|| {
-            let rules = self.policy.rules().iter().enumerate();
-            let denies = rules.filter(|(_, rule)| {
-                matches!(rule.effect, Effect::Deny | Effect::Protect) && rule.target.is_literal()
-            });
-            let files = denies.filter_map(|(index, rule)| {
-                let path = rule.target.to_path();
-                let stat = hostfs::open(&path, sys::NAME_ONLY).and_then(Stat::of).ok()?;
-                (self.policy.verdict_at(&path).level <= Level::Denied)
-                    .then_some(((stat.dev, stat.ino), index))
-            });
-            let files = files.collect();
-            (Instant::now(), files)
-        });
-        let Some(rule) = files.get(&(stat.dev, stat.ino)).map(|index| &self.policy.rules()[*index])
-        else {
-            return Ok(());
-        };
-        drop(cache);
-        let refusal =
-            Fault::refused(Op::Open, access, &self.explain(id)?.0, Refusal::by(Some(rule)));
-        Err(refusal.because("a hard link to a denied file"))
     }
 
     pub fn handle(&self, node: NodeId, id: u64) -> Result<Arc<Handle>> {

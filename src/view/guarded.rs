@@ -9,6 +9,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::content::{MAX_EXAMINED, read_whole};
+use super::fault::STALE;
 use super::lookup::dir_file;
 use super::place::End;
 use super::{Fault, NodeId, Result, View};
@@ -65,7 +66,10 @@ impl View {
         flags: RenameFlags,
     ) -> Result<()> {
         let _guarding = self.guarding.lock();
-        let new = read_whole(dir_file(from.dir.as_fd(), from.place.name)?)?;
+        let source = dir_file(from.dir.as_fd(), from.place.name)?;
+        let id = self.nodes.lock().child(from.place.folder.id, from.place.name).ok_or(STALE)?;
+        self.require_no_denied_link(id, &Stat::of(&source)?, Op::Rename, Access::Read)?;
+        let new = read_whole(source)?;
         let old = match dir_file(to.dir.as_fd(), to.place.name) {
             Err(fault) if fault.errno() == Errno::NOENT => Vec::new(),
             file => read_whole(file?)?,

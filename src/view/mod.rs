@@ -8,6 +8,7 @@ mod by_path;
 mod change;
 mod coherence;
 mod content;
+mod denied_links;
 mod echo;
 mod fault;
 pub mod fuse;
@@ -59,7 +60,7 @@ pub struct View {
     opening: [Mutex<()>; 64],
     /// Held from the check of a guarded file's new content until that content is in place.
     guarding: Mutex<()>,
-    denied_files: Mutex<content::DeniedFiles>,
+    denied_files: Mutex<denied_links::DeniedFiles>,
     snapshots: Mutex<listing::Snapshots>,
     /// Present when a kernel caches this view's answers.
     coherence: Option<Coherence>,

@@ -157,9 +157,15 @@ fn a_denied_link_covers_its_target_and_cannot_be_replaced() {
 #[test]
 fn a_literal_deny_covers_the_other_hard_links_of_its_file() {
     let s = Scratch::new();
-    s.write("key", SECRET);
-    s.outside("ln key alias").ok();
-    s.inside(&["--deny", "key"], "cat alias").refused();
+    s.write("key", format!("# {SECRET}"));
+    s.outside("ln key alias; mkdir -p nested/.git").ok();
+    let set = "python3 -c \"import os; os.setxattr('alias', 'user.a', b'')\"";
+    let copy_in = "mv alias nested/.git/config";
+    for attempt in ["cat alias", "chmod 666 alias", "touch -c alias", "ln alias more", set, copy_in]
+    {
+        s.inside(&["--deny", "key"], attempt).refused();
+    }
+    s.inside(&["--deny", "key"], "ls -l alias; test ! -r alias; rm alias").ok();
 }
 
 #[test]
