@@ -160,6 +160,7 @@ impl Connection {
     }
 
     fn enter(stream: UnixStream, request: &Request) -> io::Result<(Self, Namespaces)> {
+        super::require_peer(&stream, rustix::process::geteuid())?;
         wire::write(&stream, request)?;
         let Reply::Joined = wire::read(&stream)? else { return Err(ErrorKind::InvalidData.into()) };
         let (_, fds) = vfsbox_linux::socket::receive(&stream, &mut [0])?;

@@ -8,8 +8,11 @@ mod runs;
 mod serve;
 mod witness;
 
+use std::io;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use rustix::process::Uid;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::client::{Connection, Heard};
@@ -20,6 +23,15 @@ use crate::audit::{self, Record, RunId};
 
 /// The subcommand that makes the `vfsbox` binary a server.
 pub const SUBCOMMAND: &str = "serve-view";
+
+/// Fails unless a process of `user` is at the other end. Under `sudo -E` or `su` the runtime
+/// folder may be someone else's, and a launcher enters whatever namespaces it is handed.
+fn require_peer(stream: &UnixStream, user: Uid) -> io::Result<()> {
+    if rustix::net::sockopt::socket_peercred(stream)?.uid == user {
+        return Ok(());
+    }
+    Err(io::Error::other("it belongs to another user; set HOME and XDG_RUNTIME_DIR to your own"))
+}
 
 /// A view that is mounted now.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,4 +95,16 @@ enum Reply {
     Status(ViewStatus),
     /// The run is to end, since someone asked for that.
     Stopped,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_users_process_is_not_spoken_to() {
+        let ((stream, _peer), own) = (UnixStream::pair().unwrap(), rustix::process::geteuid());
+        assert!(require_peer(&stream, own).is_ok());
+        assert!(require_peer(&stream, Uid::from_raw(own.as_raw() + 1)).is_err());
+    }
 }

@@ -143,7 +143,7 @@ impl Server {
     }
 
     fn attend(&self, stream: &UnixStream) {
-        match wire::read(stream) {
+        match super::require_peer(stream, geteuid()).and_then(|()| wire::read(stream)) {
             Ok(Request::Join { run, log, live }) => drop(self.host(stream, run, log, live)),
             Ok(Request::Status) => return drop(wire::write(stream, &Reply::Status(self.status()))),
             Ok(Request::StopRun(id)) => {
