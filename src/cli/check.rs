@@ -72,14 +72,17 @@ impl Answer {
 impl Args {
     pub fn execute(self) -> ExitCode {
         self.check().unwrap_or_else(|error| {
-            eprintln!("vfsbox: {error}");
+            super::outcome::say(format_args!("vfsbox: {error}\n"));
             ExitCode::from(ERROR)
         })
     }
 
     fn check(self) -> Result<ExitCode> {
         let resolved = resolve::resolve(&self.request)?;
-        resolved.warnings.iter().for_each(|warning| eprintln!("vfsbox: {warning}"));
+        resolved
+            .warnings
+            .iter()
+            .for_each(|warning| super::outcome::say(format_args!("vfsbox: {warning}\n")));
         let access = if self.write { Access::Write } else { Access::Read };
         let tracked = resolved.denied_but_tracked();
         let mut answers = Vec::new();

@@ -131,7 +131,10 @@ impl Args {
 }
 
 fn report(config: &Config, saved: &Saved) -> String {
-    saved.warnings.iter().for_each(|warning| eprintln!("vfsbox: {warning}"));
+    saved
+        .warnings
+        .iter()
+        .for_each(|warning| super::outcome::say(format_args!("vfsbox: {warning}\n")));
     format!("{} in {}\n", saved.summary(), show(&config.file))
 }
 

@@ -82,7 +82,7 @@ impl Args {
         if self.last {
             only = log.find(&Wanted::In(resolve::workspace()?))?;
             if only.is_none() {
-                eprintln!("vfsbox: the log has no run started in this workspace");
+                super::outcome::say("vfsbox: the log has no run started in this workspace\n");
                 return Ok(ExitCode::SUCCESS);
             }
         }

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::dirs::Dirs;
 use crate::server::{self, RunStatus, ViewStatus};
 use crate::settings::Snapshot;
-use crate::text::show;
+use crate::text::{show, show_json};
 
 /// Enough of a view's id to tell it from the others.
 const SHORT_ID: usize = 8;
@@ -60,7 +60,8 @@ fn json(views: &[ViewStatus]) -> String {
             "runs": view.runs.iter().map(run).collect::<Vec<_>>(),
         })
     };
-    format!("{}\n", json!({ "v": 1, "views": views.iter().map(view).collect::<Vec<_>>() }))
+    let all = json!({ "v": 1, "views": views.iter().map(view).collect::<Vec<_>>() });
+    format!("{}\n", show_json(&all.to_string()))
 }
 
 fn table(views: &[ViewStatus]) -> String {

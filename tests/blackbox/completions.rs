@@ -18,3 +18,13 @@ fn each_visible_command_gets_a_man_page() {
     assert!(s.exists("man/man1/vfsbox-config-allow.1") && !s.exists("man/man1/vfsbox-hosted.1"));
     s.vfsbox(&["man", "man/man1/vfsbox.1"]).run().code(125).says("cannot write man pages to");
 }
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let s = Scratch::new();
+    for args in [&["completions", "bash"][..], &["check", "--ro", "gone", "."]] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let ended = s.vfsbox(args).stdout(closed.try_clone().unwrap()).stderr(closed).status();
+        assert_eq!(ended.unwrap().code(), Some(0), "{args:?}");
+    }
+}
