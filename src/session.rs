@@ -153,7 +153,7 @@ impl Session {
 /// A name that a person can recognise, and that is safe and distinct whatever `identity` holds.
 fn folder_name(label: &str, identity: &[u8]) -> String {
     let label: String = label.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
-    let digest: String = Sha256::digest(identity)[..8].iter().map(|b| format!("{b:02x}")).collect();
+    let digest = crate::text::hex(&Sha256::digest(identity)[..8]);
     format!("{}-{digest}", if label.is_empty() { "session" } else { &label })
 }
 

@@ -25,10 +25,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::error::{Context, Result};
+use crate::launch::FAILED;
 use crate::resolve::ServerKind;
-
-/// vfsbox itself failed, and the command did not start or lost its view.
-const FAILED: u8 = 125;
 
 /// A sandbox for coding agents' commands and servers that explains every refusal.
 #[derive(Parser)]

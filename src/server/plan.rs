@@ -82,7 +82,7 @@ impl Plan {
             .into_iter()
             .chain(groups.iter().map(|gid| gid.as_raw()));
         ids.for_each(|id| digest.update(id.to_ne_bytes()));
-        Ok(digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(crate::text::hex(&digest.finalize()[..16]))
     }
 
     pub fn layout(&self) -> Layout {

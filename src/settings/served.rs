@@ -33,7 +33,7 @@ impl Downloads {
 
 /// The settings at `url`: a fresh copy, else the server's, else the last copy.
 pub(super) fn load(url: &Item, dirs: &Dirs, downloads: &mut Downloads) -> Result<Settings> {
-    let name: String = Sha256::digest(&url.text)[..16].iter().map(|b| format!("{b:02x}")).collect();
+    let name = crate::text::hex(&Sha256::digest(&url.text)[..16]);
     let copy_file = dirs.state.join("managed").join(name).with_extension("json");
     let failure_file = copy_file.with_extension("failed");
     // A query may hold a token, and this name appears in reports.

@@ -69,11 +69,6 @@ impl Keeper {
         self.next().map(Namespaces)
     }
 
-    /// The keeper's process id.
-    pub fn pid(&self) -> u32 {
-        self.pid.as_raw().unsigned_abs()
-    }
-
     /// Aborts the view, and waits for the keeper to exit.
     pub fn stop(&self) {
         // Either fails only if the keeper is gone already.
