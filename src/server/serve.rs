@@ -220,6 +220,10 @@ impl Server {
         self.runs.remove(&run, || view.set_listening(false));
         run.tell(Reply::Finished(records));
         self.witness.forget_threads();
+        if live && finish.is_ok() {
+            // The answer is only queued, and a view that is not kept ends when this returns.
+            let _ = io::copy(&mut { stream }, &mut io::sink());
+        }
         finish.map(drop)
     }
 }
