@@ -76,11 +76,9 @@ impl View {
         };
         self.check_git_file(Op::Rename, kind, &to.place.path(), &old, &new)?;
 
-        // The kernel holds the folder's lock, so nothing inside can look this name up meanwhile.
-        let copy = format!(".vfsbox-{:016x}", fastrand::u64(..));
+        let copy = self.transit_name(&to.place);
         let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(rustix::fs::openat(&to.dir, &copy, create, Mode::RUSR)?);
-        self.mark(to.place.folder.id, copy.as_ref());
         let mut fill_and_move = || -> Result<()> {
             file.write_all(&new)?;
             rustix::fs::fchmod(&file, Mode::from_bits_retain((stat.mode & 0o777) as _))?;

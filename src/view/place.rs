@@ -3,7 +3,7 @@
 //! Every operation comes through here, and says what access it needs.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,10 @@ use super::{Fault, Handle, Result, Thread, View};
 use crate::audit::Op;
 use crate::hostfs::{self, Stat, sys};
 use crate::policy::{Access, Case, Cursor, Level, Refusal, Verdict};
+
+/// Starts a name that no view shows. The kernel's locks keep out only this view's commands, so a
+/// file has such a name between its check and its arrival.
+const IN_TRANSIT: &str = ".vfsbox-in-transit-";
 
 /// A folder of the view, as the table had it.
 #[derive(Debug)]
@@ -104,7 +108,21 @@ impl View {
 
     pub(super) fn place<'a>(&'a self, folder: &'a Folder, name: &'a OsStr) -> Place<'a> {
         let cursor = self.step(&folder.traits, name);
-        Place { folder, name, verdict: self.policy.verdict(&cursor), cursor }
+        let start = name.as_encoded_bytes().get(..IN_TRANSIT.len());
+        let verdict =
+            if start.is_some_and(|start| start.eq_ignore_ascii_case(IN_TRANSIT.as_bytes())) {
+                Verdict { level: Level::Hidden, rule: None }
+            } else {
+                self.policy.verdict(&cursor)
+            };
+        Place { folder, name, verdict, cursor }
+    }
+
+    /// A new name beside `place` that no command can reach.
+    pub(super) fn transit_name(&self, place: &Place) -> OsString {
+        let name = OsString::from(format!("{IN_TRANSIT}{:016x}", fastrand::u64(..)));
+        self.mark(place.folder.id, &name);
+        name
     }
 
     pub(super) fn host_path<'p>(&self, path: &'p Path, private: bool) -> Cow<'p, Path> {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use rustix::fs::{FileType, RenameFlags};
+use rustix::fs::{FileType, RenameFlags, renameat, renameat_with};
 use rustix::io::Errno;
 
 use super::fault::STALE;
@@ -48,19 +48,20 @@ impl View {
         for end in [&from, &to] {
             self.mark(end.place.folder.id, end.place.name);
         }
+        let kind_matters = to.place.verdict.level != Level::Writable
+            || !from.place.cursor.same_subtree(&to.place.cursor);
         match (from.place.verdict.level, to.place.verdict.level) {
             (Level::Guarded(_), _) | (_, Level::Guarded(_)) if exchange => Err(Errno::INVAL.into()),
+            _ if exchange && kind_matters => Err(Errno::XDEV.into()),
             (_, Level::Guarded(kind)) if !stat.is_dir() => {
                 self.install(&from, &to, kind, &stat, flags)
             }
             _ => {
-                rustix::fs::renameat_with(
-                    &from.dir,
-                    from.place.name,
-                    &to.dir,
-                    to.place.name,
-                    flags,
-                )?;
+                if kind_matters {
+                    self.move_exactly(&from, &to, &stat, flags)?;
+                } else {
+                    renameat_with(&from.dir, from.place.name, &to.dir, to.place.name, flags)?;
+                }
                 let mut nodes = self.nodes.lock();
                 let moved = nodes.unname(from.place.folder.id, from.place.name);
                 let displaced = nodes.unname(to.place.folder.id, to.place.name);
@@ -68,6 +69,22 @@ impl View {
                 displaced.filter(|_| exchange).inspect(|id| relocate(&mut nodes, *id, &from.place));
                 Ok(())
             }
+        }
+    }
+
+    /// Moves only a file of the kind that was `checked`. A command in another view could put a
+    /// folder or a link in its place, so it goes by way of a name where it can be looked at again.
+    fn move_exactly(&self, from: &End, to: &End, checked: &Stat, flags: RenameFlags) -> Result<()> {
+        let transit = self.transit_name(&to.place);
+        renameat(&from.dir, from.place.name, &to.dir, &transit)?;
+        let arrived = Stat::at(&to.dir, &transit).and_then(|stat| {
+            (stat.kind == checked.kind).then_some(()).ok_or(Errno::STALE)?;
+            renameat_with(&to.dir, &transit, &to.dir, to.place.name, flags)
+        });
+        // It is still there after a failure, and if both names were links to one file.
+        match renameat(&to.dir, &transit, &from.dir, from.place.name) {
+            Ok(()) | Err(Errno::NOENT) => Ok(arrived?),
+            Err(errno) => Err(errno.into()),
         }
     }
 

@@ -250,3 +250,28 @@ fn racing_renames_inside_reach_no_refused_file() {
     race("~/private", &[], true);
     race("vault", &["--deny", "vault"], true);
 }
+
+#[test]
+fn a_folder_swapped_in_for_a_file_is_not_moved_where_only_the_file_may_go() {
+    let s = Scratch::new();
+    s.write("swap", "");
+    s.write("spare/tasks.json", "");
+    let _swapper =
+        s.host_python("while True: libc.renameat2(-100, b'swap', -100, b'spare', 2)").start();
+    let mover = "
+moves, end = 0, time.time() + 2
+while time.time() < end or not moves:
+    if errno_of(os.rename, 'swap', '.vscode') == 'ok':
+        moves += 1
+        if errno_of(os.rename, '.vscode', 'swap') != 'ok': break";
+    s.python(&[], mover).run().ok();
+    assert!(!s.path(".vscode").is_dir());
+}
+
+#[test]
+fn a_file_in_transit_is_out_of_every_commands_reach() {
+    let s = Scratch::new();
+    s.write(".vfsbox-in-transit-0", "");
+    s.inside(&[], "ls -A").prints("");
+    s.inside(&[], "echo > .vfsbox-in-transit-0").refused();
+}
