@@ -192,6 +192,7 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         let _ = kill(self.init, Signal::SIGKILL);
         while waitpid(self.init, None) == Err(Errno::EINTR) {}
+        self.streams.drop_new_privileges();
         // A shell inside cannot name our process group, so it could not hand the terminal back.
         if let Some(terminal) = self.streams.terminal_fd()
             && tcgetpgrp(terminal).is_ok_and(|group| killpg(group, None) == Err(Errno::ESRCH))

@@ -27,6 +27,8 @@ pub(crate) struct Streams {
     pub read_only: [Option<CString>; 3],
     /// The terminal, which is shown as `/dev/console` so that `ttyname` finds it.
     pub terminal: Option<CString>,
+    /// Those that are files on the host's own mounts, with the modes that they came with.
+    exposed: Vec<(usize, Mode)>,
     relays: Vec<JoinHandle<std::io::Result<u64>>>,
 }
 
@@ -73,6 +75,9 @@ impl Streams {
                             }
                         });
                     relayed = Some((stat, number));
+                }
+                (FileType::RegularFile, _) => {
+                    streams.exposed.push((number, Mode::from_raw_mode(stat.st_mode)));
                 }
                 _ => {}
             }
@@ -123,6 +128,21 @@ impl Streams {
             relay.join().unwrap_or(Err(Errno::EIO.into())).step("write the command's output")?;
         }
         Ok(())
+    }
+
+    /// Takes from each file any setuid or setgid bit that the command gave it, past the view.
+    pub fn drop_new_privileges(&self) {
+        for (number, before) in &self.exposed {
+            let file = &self.given[*number];
+            let Ok(now) = fstat(file).map(|stat| Mode::from_raw_mode(stat.st_mode)) else {
+                continue;
+            };
+            let gained = (now - *before) & (Mode::SUID | Mode::SGID);
+            if !gained.is_empty() {
+                // Whoever could set the bits can clear them.
+                let _ = rustix::fs::fchmod(file, now - gained);
+            }
+        }
     }
 
     /// The terminal among the caller's streams.

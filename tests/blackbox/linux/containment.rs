@@ -145,6 +145,7 @@ for device in 0, os.makedev(1, 3): errno_of(os.mknod, f'device{device}', stat.S_
 errno_of(lambda: checked(libc.renameat2(-100, b'created', -100, b'whited-out', 4)))
 for name in 'security.capability', 'security.x', 'trusted.x': errno_of(os.setxattr, 'file', name, b'\\0\\0\\0\\2' + b'\\1' * 16)";
     s.python(&[], script).run().ok();
+    s.outside("$VFSBOX run chmod 6755 /dev/stdout /dev/stdin > output <> both").ok();
     s.outside(
         "find . -type f -perm /6000 -o -type c; getfattr -m '^(security.(x|cap)|trusted)' file",
     )
