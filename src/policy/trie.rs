@@ -54,7 +54,7 @@ impl State {
 
     /// Whether any name leads on from here.
     pub fn continues(&self) -> bool {
-        self.next().next().is_some()
+        !self.names.is_empty() || !self.globs.is_empty() || self.any_depth.is_some()
     }
 
     /// Calls `enter` with each state that `name` leads to.

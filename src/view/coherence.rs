@@ -240,6 +240,13 @@ impl View {
         coherence.echo.get().inspect(|echo| echo.offer(news.changes));
     }
 
+    /// Wakes the thread that shrinks the table, which no event may do during a long walk.
+    pub(super) fn note_growth(&self, nodes: usize) {
+        if let Some(coherence) = self.coherence.as_ref().filter(|_| nodes > MAX_NODES) {
+            coherence.with_debts(|_| ());
+        }
+    }
+
     fn shrink(&self) {
         let nodes = self.nodes.lock();
         let Some(kernel) = self.kernel().filter(|_| nodes.len() > MAX_NODES) else { return };

@@ -241,6 +241,7 @@ impl View {
         if let Some(node) = nodes.get_mut(id) {
             node.lookups += 1;
         }
+        self.note_growth(nodes.len());
         let life = self.life(place.folder.traits.watched, || Stale::Name(place.table_name()));
         Entry { id, attributes: self.tell(nodes, id, stat), life }
     }

@@ -38,7 +38,7 @@ macro_rules! answer {
         answer!($self, $req, $reply, _turn, $result, |$value| $send)
     };
     ($self:ident, $req:ident, $reply:ident, $turn:ident, $result:expr, |$value:pat_param| $send:expr) => {{
-        let $turn = $self.pacer.turn();
+        let $turn = $self.pacer.turn(Some($req.pid()));
         match $result {
             Ok($value) => $send,
             Err(fault) => $reply.error($self.report($req, fault)),
@@ -181,12 +181,12 @@ impl Filesystem for Handlers {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         self.view.forget([(ino.0, lookups)]);
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         self.view.forget(nodes.iter().map(|node| (node.ino().0, node.nlookup())));
     }
 
@@ -420,7 +420,7 @@ impl Filesystem for Handlers {
     }
 
     fn flush(&self, _: &Request, ino: INodeNo, _: FileHandle, owner: LockOwner, reply: ReplyEmpty) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         self.locks.closed_by(ino.0, owner.0);
         reply.ok();
     }
@@ -437,7 +437,7 @@ impl Filesystem for Handlers {
     ) {
         // Before the next request can start, so that whoever asks after that one waits for this.
         let closing = self.closing.read_recursive();
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         self.view.release(ino.0, fh.0);
         self.locks.released(ino.0, fh.0);
         drop(closing);
@@ -473,7 +473,7 @@ impl Filesystem for Handlers {
 
     /// The kernel then opens folders without asking, and caches their listings.
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         if InitFlags::from_bits_retain(self.offered.load(Ordering::Relaxed)).intersects(NO_OPENDIR)
         {
             reply.error(Errno::ENOSYS);
@@ -501,7 +501,7 @@ impl Filesystem for Handlers {
         from: u64,
         reply: ReplyDirectoryPlus,
     ) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         let mut listing = ListingPlus(&self.view, reply);
         match self.view.list(ino.0, from, &mut listing) {
             Ok(()) => listing.1.ok(),
@@ -668,7 +668,7 @@ impl Filesystem for Handlers {
         _: u32,
         reply: ReplyIoctl,
     ) {
-        let _turn = self.pacer.turn();
+        let _turn = self.pacer.turn(None);
         reply.error(Errno::ENOTTY);
     }
 }

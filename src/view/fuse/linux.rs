@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use fuser::{INodeNo, InitFlags, Notifier, Session, SessionACL};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+use super::pacer::Device;
 use super::{Served, Witness, handlers, spawn};
 use crate::view::View;
 use crate::view::coherence::{Kernel, Stale};
@@ -37,9 +39,13 @@ impl Served {
         mount_points: Vec<PathBuf>,
         witness: Witness,
     ) -> io::Result<Arc<Self>> {
-        let served = Self::new(view, Some(device.try_clone()?), witness);
+        let allowed = sched_getaffinity(None)?;
+        let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
+        let threads = (cpus.len() + 2).min(12);
+        let served =
+            Self::new(view, Some(Device { fd: device.try_clone()?, cpus, confine }), witness);
         let mut config = fuser::Config::default();
-        config.n_threads = Some((std::thread::available_parallelism()?.get() + 2).min(12));
+        config.n_threads = Some(threads);
         // The kernel lets only this user in. Root's commands may change their user.
         let session =
             Session::from_fd(handlers::Handlers(served.clone()), device, SessionACL::All, config)?;
@@ -56,6 +62,13 @@ impl Served {
         spawn("locks", move || this.locks.serve(&this.view, || this.await_closes()))?;
         Ok(served)
     }
+}
+
+fn confine(cpus: &[usize]) {
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|cpu| set.set(*cpu));
+    // Only speed depends on it.
+    let _ = sched_setaffinity(None, &set);
 }
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ mod mount;
 mod pacer;
 
 use std::io;
-use std::os::fd::OwnedFd;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -40,7 +40,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()>
 }
 
 impl Served {
-    fn new(view: View, device: Option<OwnedFd>, witness: Witness) -> Arc<Self> {
+    fn new(view: View, device: Option<pacer::Device>, witness: Witness) -> Arc<Self> {
         Arc::new(Self {
             view: Arc::new(view),
             witness,
