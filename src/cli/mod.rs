@@ -122,14 +122,29 @@ fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Describing every command to clap takes a tenth of a launch, so a valid `run` is parsed alone.
+fn parse() -> Result<Command, clap::Error> {
+    #[derive(Parser)]
+    #[command(disable_help_flag = true)]
+    struct Run {
+        #[command(flatten)]
+        args: run::Args,
+    }
+    let mut words = std::env::args_os().skip(1).peekable();
+    match words.peek().is_some_and(|word| word == "run").then(|| Run::try_parse_from(words)) {
+        Some(Ok(Run { args })) => Ok(Command::Run(args)),
+        _ => Cli::try_parse().map(|cli| cli.command),
+    }
+}
+
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     if std::env::args_os().nth(1).is_some_and(|word| word == crate::server::SUBCOMMAND) {
         return crate::server::main().map_or(FAILED.into(), |()| ExitCode::SUCCESS);
     }
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let command = match parse() {
+        Ok(command) => command,
         Err(usage) => {
             let _ = usage.print();
             // Where the status is a command's, 2 would pass for one of its own.
@@ -145,7 +160,7 @@ pub fn main() -> ExitCode {
             });
         }
     };
-    cli.command.execute().unwrap_or_else(|error| {
+    command.execute().unwrap_or_else(|error| {
         outcome::say(format_args!("vfsbox: {error}\n"));
         ExitCode::from(FAILED)
     })

@@ -4,6 +4,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,6 +24,7 @@ use crate::wire;
 const IDLE_LIMIT: Duration = Duration::from_secs(5 * 60);
 /// A new server ends the idle ones beyond this many, longest idle first.
 const MAX_IDLE_VIEWS: usize = 8;
+const MAX_WAITING: usize = 3;
 /// How often the counts of repeated refusals are brought up to date in the log.
 const FLUSH: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
@@ -31,6 +33,9 @@ struct Server {
     keep: bool,
     log: Log,
     sockets: Sockets,
+    listener: UnixListener,
+    /// How many threads wait for a launcher.
+    waiting: AtomicUsize,
     served: Arc<Served>,
     keeper: Keeper,
     namespaces: Namespaces,
@@ -50,9 +55,9 @@ pub fn main() -> Result<()> {
     let reply = Reply::Started(started.as_ref().map(drop).map_err(Error::to_string));
     wire::write(&first, &reply).context("cannot reach the launcher")?;
 
-    let (server, listener) = started?;
+    let server = started?;
     let this = server.clone();
-    spawn("listener", move || this.listen(first, &listener)).context("cannot start a thread")?;
+    spawn("launcher", move || this.listen(Some(first))).context("cannot start a thread")?;
     server.end_surplus_views();
     server.runs.wait_until_closed(IDLE_LIMIT);
     let _ = std::fs::remove_file(server.sockets.path(&server.id));
@@ -80,7 +85,7 @@ fn take_stdin() -> io::Result<UnixStream> {
 }
 
 impl Server {
-    fn start(plan: &Plan, id: String, keep: bool) -> Result<(Arc<Self>, UnixListener)> {
+    fn start(plan: &Plan, id: String, keep: bool) -> Result<Arc<Self>> {
         let layout = plan.layout();
         let errands = |stream| {
             let own_id = rustix::thread::gettid().as_raw_pid().unsigned_abs();
@@ -115,10 +120,19 @@ impl Server {
         let (log, sockets) = (Log::open(&plan.dirs)?, Sockets::open(&plan.dirs)?);
         let listener =
             UnixListener::bind(sockets.path(&id)).context("cannot listen in the runtime folder")?;
-        Ok((
-            Arc::new(Self { id, keep, log, sockets, served, keeper, namespaces, runs, witness }),
+        Ok(Arc::new(Self {
+            id,
+            keep,
+            log,
+            sockets,
+            served,
+            keeper,
+            namespaces,
+            runs,
+            witness,
             listener,
-        ))
+            waiting: 1.into(),
+        }))
     }
 
     fn end_surplus_views(&self) {
@@ -132,12 +146,27 @@ impl Server {
         }
     }
 
-    fn listen(self: Arc<Self>, first: UnixStream, listener: &UnixListener) {
-        for stream in std::iter::once(Ok(first)).chain(listener.incoming()) {
-            let this = self.clone();
-            // A failure is one launcher's, who sees its connection close.
-            if stream.and_then(|stream| spawn("launcher", move || this.attend(&stream))).is_err() {
+    /// Attends to `first`, then to one launcher after another. It starts a thread like itself when
+    /// none would be left waiting, so that a launch seldom waits for a new one.
+    fn listen(self: Arc<Self>, mut first: Option<UnixStream>) {
+        loop {
+            let accepted =
+                first.take().map_or_else(|| Ok(self.listener.accept()?.0), io::Result::Ok);
+            let Ok(stream) = accepted else {
                 std::thread::sleep(Duration::from_millis(10));
+                continue;
+            };
+            if self.waiting.fetch_sub(1, SeqCst) == 1 {
+                let this = self.clone();
+                self.waiting.fetch_add(1, SeqCst);
+                if spawn("launcher", move || this.listen(None)).is_err() {
+                    self.waiting.fetch_sub(1, SeqCst);
+                }
+            }
+            self.attend(&stream);
+            let one_more = |waiting| (waiting < MAX_WAITING).then_some(waiting + 1);
+            if self.waiting.fetch_update(SeqCst, SeqCst, one_more).is_err() {
+                return;
             }
         }
     }

@@ -33,6 +33,7 @@ pub(crate) struct Init<'a> {
     pub filter: &'a [libc::sock_filter],
     /// The caller's signal mask, which the command gets.
     pub mask: SigSet,
+    pub stay: &'a process::Stay,
 }
 
 impl Init<'_> {
@@ -103,6 +104,7 @@ impl Init<'_> {
         // Rust ignores this signal at start-up, and an ignored signal survives `execve`.
         let _ = signals::set(Signal::SIGPIPE, SigHandler::SigDfl);
         let _ = self.mask.thread_set_mask();
+        self.stay.end();
         // SAFETY: both arrays are null-terminated, and no other thread is left to read `environ`,
         // which is set so that the command's own PATH is searched.
         unsafe {

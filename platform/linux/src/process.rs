@@ -9,8 +9,33 @@ use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::error::{Result, Step};
+
+/// Keeps this thread, and the processes it makes, on its present CPU until dropped. Each child of a
+/// launch would otherwise be sent to an idle one, and waking that takes longer than its work.
+pub(crate) struct Stay(Option<CpuSet>);
+
+impl Stay {
+    pub fn here() -> Self {
+        let mut here = CpuSet::new();
+        let cpu = Some(rustix::thread::sched_getcpu()).filter(|cpu| *cpu < CpuSet::MAX_CPU);
+        cpu.inspect(|cpu| here.set(*cpu));
+        Self(sched_getaffinity(None).ok().filter(|_| sched_setaffinity(None, &here).is_ok()))
+    }
+
+    /// Gives the calling thread the CPUs that the launcher had.
+    pub fn end(&self) {
+        let _ = self.0.as_ref().map(|before| sched_setaffinity(None, before));
+    }
+}
+
+impl Drop for Stay {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
 
 /// Runs `child` in a new process that borrows this one's memory, and returns once that process has
 /// called `execve` or exited. No page table is copied.

@@ -107,7 +107,9 @@ impl Sandbox {
         let (joiners_stack, commands_stack) = stacks.split_at_mut(STACK);
 
         uninterrupted(|mask| {
+            let stay = process::Stay::here();
             let init = Init {
+                stay: &stay,
                 lifeline: inits_end.as_fd(),
                 argv: &pointers(&argv),
                 envp: &pointers(&envp),

@@ -143,3 +143,9 @@ fn a_caller_that_ignores_sigchld_still_gets_the_status() {
         s.outside(&format!("env --ignore-signal=CHLD $VFSBOX run {flag} sh -c 'exit 7'")).code(7);
     }
 }
+
+#[test]
+fn the_command_may_use_every_cpu_that_its_caller_may() {
+    let (s, cpus) = (Scratch::new(), "grep Cpus_allowed_list /proc/self/status");
+    s.inside(&[], cpus).prints(&s.outside(cpus).ok().stdout);
+}
