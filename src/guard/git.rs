@@ -56,15 +56,40 @@ pub fn check_git_file(
     let holds_anywhere = named.is_absolute()
         || kind == GitFile::CommonDir
         || named.components().any(|part| part.as_os_str() == ".git");
-    let is_guarded = |git_dir: PathBuf| {
+    let is_guarded = |git_dir: &PathBuf| {
         let config = policy.walk(&git_dir.join("config"), Case::USUAL);
         policy.verdict(&config).level == Level::Guarded(GitFile::Config)
-            || is_lifted(policy, &git_dir)
+            || is_lifted(policy, git_dir)
     };
-    if holds_anywhere && locate(dir, &named).is_some_and(is_guarded) {
-        return Ok(());
+    let Some(git_dir) = locate(dir, &named).filter(|git_dir| holds_anywhere && is_guarded(git_dir))
+    else {
+        return Err(format!(
+            "it would lead git to {}, which is not a guarded git directory",
+            show(&named)
+        ));
+    };
+    // `..` is taken on the real disk, but any name on the way down could later be made a link.
+    let mut descent =
+        git_dir.ancestors().take_while(|above| named.is_absolute() || !dir.starts_with(above));
+    match descent
+        .find(|above| can_be_linked(policy, above))
+        .filter(|_| !is_lifted(policy, &git_dir))
+    {
+        Some(above) => Err(format!(
+            "it leads through {}, which could be replaced by a link; run vfsbox in that repository",
+            show(above)
+        )),
+        None => Ok(()),
     }
-    Err(format!("it would lead git to {}, which is not a guarded git directory", show(&named)))
+}
+
+fn can_be_linked(policy: &Policy, path: &Path) -> bool {
+    let cursor = policy.walk(path, Case::USUAL);
+    let in_writable =
+        path.parent().is_some_and(|dir| policy.verdict_at(dir).level > Level::ReadOnly);
+    in_writable
+        && policy.verdict(&cursor).level == Level::Writable
+        && policy.pinned_by(&cursor).is_none()
 }
 
 /// Whether the user has granted this folder's `config` by name, and so answers for it.

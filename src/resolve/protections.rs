@@ -53,6 +53,7 @@ const START_UP: &[&str] = &[
 const RUN_BY_THE_HOST: &[&str] = &[
     "HEAD", ".mcp.json", ".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json",
     ".cursor/mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".github/hooks",
+    ".github/lsp.json",
 ];
 
 pub(super) fn add(draft: &mut Draft) {

@@ -153,3 +153,13 @@ fn a_checkout_of_a_protected_file_names_the_one_flag_that_allows_it() {
     s.inside(&["--rw", path], "git checkout -q other -- .vscode").ok();
     assert_eq!(s.read(".vscode/settings.json"), "{ }\n");
 }
+
+#[test]
+fn a_pointer_cannot_be_led_through_a_link_to_where_git_is_not_guarded() {
+    let s = repository();
+    s.inside(&[], "git worktree add -q tree").ok();
+    for named in ["../way/.git", "$PWD/way/.git", "$PWD/sub/way/.git/worktrees/x"] {
+        s.inside(&[], &format!("mkdir -p sub; echo \"gitdir: {named}\" > sub/.git")).fails();
+        assert_eq!(s.read("sub/.git"), "");
+    }
+}
