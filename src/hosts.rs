@@ -34,9 +34,7 @@ pub fn by_name<'p>(policy: &'p NetworkPolicy, target: &Endpoint) -> HostVerdict<
 
 /// Those of the addresses of `target` that may be dialled, unless all are refused.
 pub fn permitted(
-    policy: &NetworkPolicy,
-    target: &Endpoint,
-    found: &[IpAddr],
+    policy: &NetworkPolicy, target: &Endpoint, found: &[IpAddr],
 ) -> Result<Vec<IpAddr>, Box<Denial>> {
     let (mut permitted, mut refused) = (Vec::new(), None);
     for &address in found {

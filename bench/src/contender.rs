@@ -91,10 +91,7 @@ pub struct Entrant<'a> {
 
 impl<'a> Entrant<'a> {
     pub fn new(
-        contender: &'a Contender,
-        host: &'a Host,
-        workload: &'a Workload,
-        project: &'a Path,
+        contender: &'a Contender, host: &'a Host, workload: &'a Workload, project: &'a Path,
     ) -> Result<Self> {
         let own = host.work.join("contenders").join(&contender.name);
         fs::create_dir_all(&own)?;

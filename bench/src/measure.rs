@@ -32,10 +32,7 @@ impl Lane<'_> {
 
 /// Times `workload` for each of `contenders` that it names.
 pub fn compare(
-    host: &Host,
-    workload: &Workload,
-    contenders: &[Contender],
-    rounds: Option<u32>,
+    host: &Host, workload: &Workload, contenders: &[Contender], rounds: Option<u32>,
 ) -> Result<Row> {
     let started = Instant::now();
     let project = workload.fixture.build(host)?;
@@ -80,10 +77,7 @@ pub fn compare(
 
 /// Does the work once, and gives its time in milliseconds.
 fn sample(
-    host: &Host,
-    workload: &Workload,
-    project: &Path,
-    entrant: &Entrant,
+    host: &Host, workload: &Workload, project: &Path, entrant: &Entrant,
     expected: &mut Option<Vec<String>>,
 ) -> Result<f64> {
     let writes = |step: &Step| matches!(step, Step::Run(_, line) if line.contains("$OUT"));

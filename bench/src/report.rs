@@ -63,9 +63,7 @@ fn round(value: f64) -> f64 {
 
 impl Row {
     pub fn new(
-        name: &str,
-        results: impl Iterator<Item = (String, Outcome)>,
-        targets: Vec<Target>,
+        name: &str, results: impl Iterator<Item = (String, Outcome)>, targets: Vec<Target>,
     ) -> Self {
         let mut row =
             Self { name: name.into(), results: results.collect(), ratios: [].into(), targets };

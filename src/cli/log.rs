@@ -126,10 +126,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn print(
-        &mut self,
-        out: &mut impl Write,
-        mut runs: Vec<Run>,
-        is_first: bool,
+        &mut self, out: &mut impl Write, mut runs: Vec<Run>, is_first: bool,
     ) -> io::Result<()> {
         runs.retain_mut(|run| self.select(run));
         if self.args.json {

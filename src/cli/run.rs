@@ -70,6 +70,8 @@ impl Args {
             && weights.any(|weight| weight == Weight::Serious);
         let exit = if overruled { Exit::Code(REFUSED) } else { outcome.exit };
         report.map(|report| report.ended(&resolved, &outcome, exit)).transpose()?;
+        // Freeing the policy piece by piece would only delay the exit.
+        std::mem::forget(resolved);
         Ok(outcome::finish(exit))
     }
 

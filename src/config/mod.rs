@@ -114,8 +114,7 @@ impl Config {
     /// Takes the steps that `plan` makes from the file as it is, if `review` accepts the policy
     /// that results.
     fn save_planned(
-        &self,
-        plan: impl FnOnce(&Settings) -> Result<Vec<Step>>,
+        &self, plan: impl FnOnce(&Settings) -> Result<Vec<Step>>,
         review: impl FnOnce(&Resolved, &mut Vec<String>) -> Result<()>,
     ) -> Result<Saved> {
         let (steps, mut warnings) = (std::cell::OnceCell::new(), Vec::new());

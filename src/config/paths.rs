@@ -153,10 +153,7 @@ impl Config {
 
 /// Refuses a grant that an administrator forbids, and warns of one that a rule still overrides.
 fn review(
-    path: &Path,
-    access: Access,
-    resolved: &Resolved,
-    warnings: &mut Vec<String>,
+    path: &Path, access: Access, resolved: &Resolved, warnings: &mut Vec<String>,
 ) -> Result<()> {
     if !resolved.limits.permit(access, path) {
         return Err(Error::new(format_args!(

@@ -53,9 +53,7 @@ fn counted(text: &str) -> io::Result<Vec<u8>> {
 
 /// Asks the server on `stream` to connect it to `target`.
 pub async fn request(
-    stream: &mut impl Io,
-    login: Option<&(String, Secret)>,
-    target: &Endpoint,
+    stream: &mut impl Io, login: Option<&(String, Secret)>, target: &Endpoint,
 ) -> io::Result<()> {
     let offer: &[u8] = match login {
         Some(_) => &[VERSION, 2, NO_LOGIN, PASSWORD],

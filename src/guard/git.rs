@@ -38,11 +38,7 @@ const INERT_VALUES: &[(&str, &[&str])] = &[
 
 /// Checks that the file at `path` may go from `old` to `new`. The error says what was refused.
 pub fn check_git_file(
-    policy: &Policy,
-    kind: GitFile,
-    path: &Path,
-    old: &[u8],
-    new: &[u8],
+    policy: &Policy, kind: GitFile, path: &Path, old: &[u8], new: &[u8],
 ) -> Result<(), String> {
     let dir = path.parent().unwrap_or(path);
     let named = match kind {

@@ -15,9 +15,7 @@ const MAX_BODY: u64 = 16 << 20;
 /// Copies `client` to `server` until it ends, with `processId` cleared in `initialize` and given
 /// to `watch`. Every other byte is kept, well-formed or not: judging it is the server's job.
 pub fn relay(
-    mut client: impl BufRead,
-    mut server: impl Write,
-    watch: impl FnOnce(u32),
+    mut client: impl BufRead, mut server: impl Write, watch: impl FnOnce(u32),
 ) -> io::Result<()> {
     if let Some(pid) = relay_opening(&mut client, &mut server)? {
         watch(pid);

@@ -125,9 +125,7 @@ impl Glob {
 
 /// The files under `root` that match `glob`, hidden ones included, but for git's own.
 fn files(
-    root: Option<&Path>,
-    glob: Option<&str>,
-    include_ignored: bool,
+    root: Option<&Path>, glob: Option<&str>, include_ignored: bool,
 ) -> Result<impl Iterator<Item = PathBuf>> {
     let home = std::env::home_dir().unwrap_or_default();
     let mut root = in_home(root.unwrap_or(Path::new(".")), &home);

@@ -112,9 +112,7 @@ impl Tools {
     /// output, the start and the end are given.
     #[tool]
     async fn shell(
-        &self,
-        Parameters(call): Parameters<Shell>,
-        request: RequestContext<RoleServer>,
+        &self, Parameters(call): Parameters<Shell>, request: RequestContext<RoleServer>,
     ) -> Answer {
         let timeout = call.timeout_seconds.map_or(Ok(TIMEOUT), Duration::try_from_secs_f64).ok();
         let timeout = timeout.filter(|timeout| !timeout.is_zero() && *timeout <= MAX_TIMEOUT);
@@ -159,9 +157,7 @@ impl Tools {
     /// ignores, are skipped.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn grep(
-        &self,
-        Parameters(grep): Parameters<Grep>,
-        request: RequestContext<RoleServer>,
+        &self, Parameters(grep): Parameters<Grep>, request: RequestContext<RoleServer>,
     ) -> Answer {
         self.search(&Search::Grep(grep), &request).await
     }
@@ -169,9 +165,7 @@ impl Tools {
     /// Finds files by name. Those that git ignores are skipped.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn glob(
-        &self,
-        Parameters(glob): Parameters<Glob>,
-        request: RequestContext<RoleServer>,
+        &self, Parameters(glob): Parameters<Glob>, request: RequestContext<RoleServer>,
     ) -> Answer {
         self.search(&Search::Glob(glob), &request).await
     }
@@ -218,8 +212,7 @@ impl ServerHandler for Tools {
 
 impl Tools {
     async fn on_file<T: Send + 'static>(
-        &self,
-        path: String,
+        &self, path: String,
         work: impl FnOnce(&Files, PathBuf) -> Result<T, FileError> + Send + 'static,
     ) -> Result<T, String> {
         let (files, located) = (self.files.clone(), locate(&self.sandbox, &path));

@@ -59,9 +59,7 @@ impl Session {
 
     /// Answers requests until the client leaves. Gives it back if it stalled within one.
     pub async fn serve<F: Future<Output = Answer> + Send>(
-        self: Arc<Self>,
-        client: Stream,
-        respond: impl Fn(Arc<Self>, Request<Incoming>) -> F,
+        self: Arc<Self>, client: Stream, respond: impl Fn(Arc<Self>, Request<Incoming>) -> F,
     ) -> Option<Stream> {
         let service = service_fn(|request| respond(Arc::clone(&self), request));
         let mut connection = http1::Builder::new()
@@ -91,10 +89,7 @@ impl Session {
 
     /// Sends `request` to `target`: with a `vault`, over verified TLS and with its credentials.
     pub async fn forward(
-        &self,
-        mut request: Request<Incoming>,
-        target: &Endpoint,
-        vault: Option<&Vault>,
+        &self, mut request: Request<Incoming>, target: &Endpoint, vault: Option<&Vault>,
     ) -> Answer {
         let (mut kept, reused) = match self.connect(target, vault.is_some()).await {
             Ok(connection) => connection,

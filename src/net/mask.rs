@@ -80,8 +80,7 @@ impl Mask {
 
     /// `response` with no secret in its status line, headers or body.
     pub fn response(
-        mut self,
-        response: Response<Incoming>,
+        mut self, response: Response<Incoming>,
     ) -> Result<Response<Reply>, &'static str> {
         let (mut head, body) = response.into_parts();
         let is_only = |name, plain: &str| {
@@ -113,8 +112,7 @@ impl Body for Masked {
     type Error = hyper::Error;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
+        mut self: Pin<&mut Self>, context: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         while let Some(body) = &mut self.body {
             let frame = ready!(Pin::new(body).poll_frame(context)).transpose()?;

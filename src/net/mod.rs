@@ -68,9 +68,7 @@ impl Proxy {
     /// Serves `listener` on a thread of its own until the result is dropped. Call it once the
     /// command's process exists, so that it does not inherit the proxy's limit on descriptors.
     pub fn serve(
-        self,
-        listener: TcpListener,
-        on_denial: impl Fn(Denial) + Send + Sync + 'static,
+        self, listener: TcpListener, on_denial: impl Fn(Denial) + Send + Sync + 'static,
     ) -> Result<Serving> {
         let Self { port, inside, policy, route, vault, .. } = self;
         let (on_denial, uploads) = (Box::new(on_denial), Default::default());

@@ -20,10 +20,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 
 /// Passes bytes both ways, unread unless they are TLS for a host that has a credential.
 pub(super) async fn join(
-    client: Stream,
-    link: Link,
-    target: Endpoint,
-    gate: Arc<Gate>,
+    client: Stream, link: Link, target: Endpoint, gate: Arc<Gate>,
 ) -> io::Result<()> {
     let vault =
         gate.vault.as_ref().filter(|vault| link.peer == Peer::Host && vault.serves(&target));
@@ -51,10 +48,7 @@ pub(super) async fn join(
 
 /// Copies each way until both ends have finished, or one fails.
 pub(super) async fn relay(
-    client: impl Io,
-    server: impl Io,
-    mask: Option<Mask>,
-    gate: &Gate,
+    client: impl Io, server: impl Io, mask: Option<Mask>, gate: &Gate,
 ) -> io::Result<()> {
     let (from_client, to_client) = tokio::io::split(client);
     let (from_server, mut to_server) = tokio::io::split(server);
@@ -70,9 +64,7 @@ pub(super) async fn relay(
 }
 
 async fn copy(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    mut mask: Option<Mask>,
+    mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, mut mask: Option<Mask>,
 ) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(MIN_BUFFER);
     while from.read_buf(&mut buffer).await? > 0 {

@@ -129,9 +129,7 @@ impl Trie {
 
     /// Adds the states of `target`, visits all but the last, and returns the last.
     fn insert(
-        &mut self,
-        target: &Target,
-        mut visit: impl FnMut(StateId, &mut State),
+        &mut self, target: &Target, mut visit: impl FnMut(StateId, &mut State),
     ) -> &mut State {
         let mut at = if target.floating { ANYWHERE } else { ROOT };
         for segment in &target.segments {

@@ -119,10 +119,7 @@ fn key(path: &Path) -> String {
 impl Provider {
     /// A provider that keeps its journal, and whatever it cannot save, in `keep`.
     pub fn new(
-        policy: Arc<Policy>,
-        layout: Layout,
-        keep: &Path,
-        path_of: fn(&File) -> io::Result<PathBuf>,
+        policy: Arc<Policy>, layout: Layout, keep: &Path, path_of: fn(&File) -> io::Result<PathBuf>,
     ) -> io::Result<Self> {
         let journal = Journal::create(keep, layout.root())?;
         let changes = Changes { journal, touched: BTreeMap::new(), not_removed: BTreeMap::new() };
@@ -272,9 +269,7 @@ impl Provider {
 /// Opens a file that a command controls. This process has the user's rights, so a link of the
 /// command's making must not lead it elsewhere; the handle is asked, as a name could be swapped.
 fn open_beneath(
-    root: &Path,
-    path: &Path,
-    path_of: fn(&File) -> io::Result<PathBuf>,
+    root: &Path, path: &Path, path_of: fn(&File) -> io::Result<PathBuf>,
 ) -> io::Result<File> {
     let path = root.join(path);
     let file = File::open(&path)?;

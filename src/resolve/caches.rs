@@ -39,10 +39,7 @@ impl Ecosystem {
 
     /// Where `path` is for this user. `read` gives the content of a config file that may move it.
     fn place(
-        &self,
-        host: &Host,
-        path: &str,
-        read: &dyn Fn(&Path) -> Option<Vec<u8>>,
+        &self, host: &Host, path: &str, read: &dyn Fn(&Path) -> Option<Vec<u8>>,
     ) -> Option<PathBuf> {
         let moved = self.moves.iter().find_map(|(from, mover)| {
             let rest = rest(path, from)?.trim_start_matches('/');
@@ -232,11 +229,7 @@ pub(super) fn grant_inherited(draft: &mut Draft, names: &[&str]) {
 
 /// The cache that the table calls `path` and the user has at `dir`, if it is safe to grant.
 fn writable(
-    draft: &mut Draft,
-    ecosystem: &Ecosystem,
-    path: &str,
-    dir: &Path,
-    missing: &mut Vec<PathBuf>,
+    draft: &mut Draft, ecosystem: &Ecosystem, path: &str, dir: &Path, missing: &mut Vec<PathBuf>,
 ) -> Option<PathBuf> {
     let trace = draft.host.disk.trace(dir);
     let is_moved = trace.real != draft.host.homes[0].join(path);

@@ -84,10 +84,7 @@ impl Line<'_> {
 
 /// Reads every list of paths, and marks where their grants let commands write.
 pub(super) fn read<'a>(
-    draft: &mut Draft,
-    request: &'a Request,
-    sources: &'a Sources,
-    session: &'a [Grant],
+    draft: &mut Draft, request: &'a Request, sources: &'a Sources, session: &'a [Grant],
 ) -> Result<Vec<Line<'a>>> {
     let (mut lines, mut lists) = (Vec::new(), 0);
     for (list, flags) in [
@@ -220,11 +217,7 @@ pub(super) fn apply(draft: &mut Draft, lines: &[Line], limits: &Limits) -> Vec<P
 }
 
 fn may_grant(
-    draft: &mut Draft,
-    line: &Line,
-    access: Access,
-    trace: &Trace,
-    limits: &Limits,
+    draft: &mut Draft, line: &Line, access: Access, trace: &Trace, limits: &Limits,
     is_named_directly: impl Fn(&Path) -> bool,
 ) -> bool {
     let (host, target) = (draft.host, show(&trace.real));

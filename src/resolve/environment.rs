@@ -39,11 +39,7 @@ fn assignment(flag: &OsStr) -> (OsString, Option<OsString>) {
 
 /// Takes out of `env` what looks like a credential and was not asked for, and gives those names.
 pub(super) fn withhold(
-    draft: &mut Draft,
-    env: &mut Variables,
-    request: &Request,
-    sources: &Sources,
-    limits: &Limits,
+    draft: &mut Draft, env: &mut Variables, request: &Request, sources: &Sources, limits: &Limits,
 ) -> Vec<OsString> {
     let flags = request.env.iter().map(|flag| assignment(flag).0);
     let saved = sources.items(List::PassEnv, Source::User).map(|item| item.text.clone().into());

@@ -29,9 +29,7 @@ const MIN_RECOGNISED: usize = 8;
 
 /// The switches, the lists of hosts and the upstream proxy.
 pub(super) fn rules(
-    draft: &mut Draft,
-    request: &Request,
-    sources: &Sources,
+    draft: &mut Draft, request: &Request, sources: &Sources,
 ) -> Result<NetworkPolicy> {
     let off = |key, written| {
         let decision = sources.switch(key);
@@ -123,10 +121,7 @@ fn upstream(draft: &Draft, sources: &Sources) -> Result<Option<(Upstream, Source
 
 /// The credentials that get stand-ins, with the real values of those that are in `env`.
 pub(super) fn credentials(
-    draft: &mut Draft,
-    sources: &Sources,
-    git: Option<&GitDirs>,
-    env: &Variables,
+    draft: &mut Draft, sources: &Sources, git: Option<&GitDirs>, env: &Variables,
 ) -> Result<Vec<Credential>> {
     let mut wanted = std::collections::BTreeMap::new();
     for (name, items) in &sources.user.credentials {
@@ -212,10 +207,7 @@ pub(super) fn undenied(draft: &mut Draft, policy: &Policy, sockets: Vec<PathBuf>
 
 /// Gives back the `withheld` variables that only say where a granted socket is.
 pub(super) fn pass_socket_variables(
-    draft: &Draft,
-    env: &mut Variables,
-    withheld: &mut Vec<OsString>,
-    sockets: &[PathBuf],
+    draft: &Draft, env: &mut Variables, withheld: &mut Vec<OsString>, sockets: &[PathBuf],
 ) {
     let is_granted = |value: &&OsString| {
         let path = Path::new(value.to_str().unwrap_or_default().trim_start_matches("unix://"));

@@ -8,9 +8,7 @@ use crate::{Error, Result};
 
 /// Decides from `--bypass`, the session's switch and the settings, in that order.
 pub(super) fn decide(
-    request: &Request,
-    sources: &Sources,
-    session: Option<bool>,
+    request: &Request, sources: &Sources, session: Option<bool>,
 ) -> Result<Decision> {
     let by = |on, source| Ok(Decision { on, source, file: None });
     if request.bypass {

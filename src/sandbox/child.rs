@@ -126,10 +126,7 @@ pub(super) struct Watch {
 impl Watch {
     /// `sent` is how sending the order went.
     pub fn start(
-        mut self,
-        sent: io::Result<()>,
-        listener: Option<Listener>,
-        max_output: usize,
+        mut self, sent: io::Result<()>, listener: Option<Listener>, max_output: usize,
     ) -> Result<Child> {
         let (lifeline, is_confined) = (Lifeline(Arc::clone(&self.link)), self.resolved.enabled);
         if sent.is_err() {
@@ -210,9 +207,7 @@ fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result
 
 /// Reads `stream` on a thread, which drops `reading` at its end.
 fn collect(
-    stream: Option<impl Read + Send + 'static>,
-    limit: usize,
-    reading: mpsc::Sender<()>,
+    stream: Option<impl Read + Send + 'static>, limit: usize, reading: mpsc::Sender<()>,
 ) -> Result<Arc<Mutex<Ends>>> {
     let ends = Arc::new(Mutex::new(Ends { half: limit / 2, ..Ends::default() }));
     if let Some(mut stream) = stream {

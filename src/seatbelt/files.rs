@@ -32,9 +32,7 @@ type Tails<'p> = BTreeSet<&'p [Segment]>;
 type Rooted<'p> = (&'p Rule, Vec<Segment>);
 
 pub(super) fn emit(
-    profile: &mut Profile,
-    policy: &Policy,
-    has_no_secrets: &dyn Fn(&Path) -> bool,
+    profile: &mut Profile, policy: &Policy, has_no_secrets: &dyn Fn(&Path) -> bool,
 ) -> Result<()> {
     // With each place, whether it can allow more than the place around it.
     let mut places = BTreeMap::<(Vec<String>, PathBuf), bool>::new();
@@ -168,9 +166,7 @@ struct Place<'p> {
 
 impl<'p> Place<'p> {
     fn new(
-        path: &Path,
-        names: &[String],
-        patterns: &'p BTreeMap<Vec<String>, Vec<Rooted>>,
+        path: &Path, names: &[String], patterns: &'p BTreeMap<Vec<String>, Vec<Rooted>>,
     ) -> Self {
         let depth = names.len();
         let (mut restrictions, mut exceptions) = (Vec::new(), Vec::new());
@@ -188,11 +184,7 @@ impl<'p> Place<'p> {
 
     /// Denies what patterns match in `subtree`: all of them if an allow has just covered it.
     fn restrict(
-        &self,
-        profile: &mut Profile,
-        subtree: &str,
-        reopened: bool,
-        writable: bool,
+        &self, profile: &mut Profile, subtree: &str, reopened: bool, writable: bool,
     ) -> Result<()> {
         let (mut hidden, mut frozen, mut bytes) = (BTreeSet::new(), BTreeSet::new(), 0);
         for (rule, tails, starts_here) in &self.restrictions {
@@ -254,8 +246,7 @@ fn excepts(exception: &Rule, rule: &Rule) -> bool {
 
 /// What is left of `pattern` after `names`, and whether it matched in full on the way.
 fn advance<'p, 'n>(
-    pattern: &'p [Segment],
-    names: impl Iterator<Item = &'n OsStr>,
+    pattern: &'p [Segment], names: impl Iterator<Item = &'n OsStr>,
 ) -> (Tails<'p>, bool) {
     let (mut tails, mut matched) = (Tails::from([pattern]), false);
     for name in names {

@@ -127,11 +127,7 @@ impl Connection {
     /// Joins the view of `plan`, starting its server if there is none or if it is not to be kept.
     /// When this returns, the view shows every change that was made before the call.
     pub fn join(
-        plan: &Plan,
-        keep: bool,
-        run: RunStatus,
-        log: audit::Options,
-        live: bool,
+        plan: &Plan, keep: bool, run: RunStatus, log: audit::Options, live: bool,
     ) -> Result<(Self, Namespaces)> {
         let id = if keep {
             plan.id()?

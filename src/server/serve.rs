@@ -201,11 +201,7 @@ impl Server {
 
     /// Sees one run through.
     fn host(
-        &self,
-        stream: &UnixStream,
-        status: RunStatus,
-        options: audit::Options,
-        live: bool,
+        &self, stream: &UnixStream, status: RunStatus, options: audit::Options, live: bool,
     ) -> io::Result<()> {
         let recorder =
             Recorder::new(&self.log.clone().with(options), status.run, status.name.clone());

@@ -131,9 +131,7 @@ pub fn apply(dirs: &Dirs, file: &Path, changes: &[Change]) -> Result<bool> {
 /// Like [`apply`], with changes that `plan` makes from the file as it is, and a result that
 /// `accept` can refuse. No other edit comes between them.
 pub fn apply_if(
-    dirs: &Dirs,
-    file: &Path,
-    plan: impl FnOnce(&Settings) -> Result<Vec<Change>>,
+    dirs: &Dirs, file: &Path, plan: impl FnOnce(&Settings) -> Result<Vec<Change>>,
     accept: impl FnOnce(Settings) -> Result<()>,
 ) -> Result<bool> {
     rewrite::update(dirs, file, |old| {

@@ -144,8 +144,7 @@ pub(super) const ANY_NAME: &str = "NAME";
 /// Every key with its path under `sandbox`, parents first.
 pub(super) fn all() -> Vec<(Vec<&'static str>, &'static Key)> {
     fn under(
-        parent: &[&'static str],
-        keys: &'static [Key],
+        parent: &[&'static str], keys: &'static [Key],
     ) -> Vec<(Vec<&'static str>, &'static Key)> {
         let with_children = |key: &'static Key| {
             let path = [parent, &[key.name]].concat();

@@ -16,9 +16,7 @@ use crate::text::show;
 
 /// The content of `file`, which is `bytes`, once `change` has worked on its tree.
 pub fn changed(
-    bytes: &[u8],
-    file: &Path,
-    change: impl FnOnce(&CstRootNode) -> Result<()>,
+    bytes: &[u8], file: &Path, change: impl FnOnce(&CstRootNode) -> Result<()>,
 ) -> Result<Vec<u8>> {
     let document = Document::decode(bytes, file)?;
     let root = CstRootNode::parse(&document.text, &SYNTAX);
@@ -38,9 +36,7 @@ pub fn changed(
 /// Replaces the content of `file` with what `update` makes of it, and says whether that differs.
 /// A missing file is empty. Updates by one user take turns, and a link stays a link.
 pub fn update(
-    dirs: &Dirs,
-    file: &Path,
-    update: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
+    dirs: &Dirs, file: &Path, update: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
 ) -> Result<bool> {
     // The lock is not on the file, which is replaced, nor beside it, where it would be litter.
     dirs::create_private(&dirs.state)?;

@@ -32,8 +32,7 @@ impl<'a> Table<'a> {
 
     /// One indented line for each refusal, ending in its advice if it has any.
     pub fn rows<'r>(
-        self,
-        refusals: impl Iterator<Item = (&'r Record, Option<&'r Advice>)>,
+        self, refusals: impl Iterator<Item = (&'r Record, Option<&'r Advice>)>,
     ) -> String {
         let rows: Vec<_> =
             refusals.map(|(record, advice)| (self.cells(record), record, advice)).collect();

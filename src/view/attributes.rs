@@ -75,11 +75,7 @@ impl View {
     }
 
     pub fn set_attributes(
-        &self,
-        thread: Thread,
-        id: NodeId,
-        changes: &Changes,
-        handle: Option<&Handle>,
+        &self, thread: Thread, id: NodeId, changes: &Changes, handle: Option<&Handle>,
     ) -> Result<Attributes> {
         let _tree = self.tree.read();
         let level = self.require(id, Op::Setattr, Access::Write)?;
@@ -133,10 +129,7 @@ impl View {
     }
 
     pub fn check_access(
-        &self,
-        thread: Thread,
-        id: NodeId,
-        wanted: rustix::fs::Access,
+        &self, thread: Thread, id: NodeId, wanted: rustix::fs::Access,
     ) -> Result<()> {
         let _tree = self.tree.read();
         if wanted.contains(rustix::fs::Access::WRITE_OK) {
@@ -173,10 +166,7 @@ impl View {
 
     /// Runs `action` on a path to the node, if that may be given `access`.
     fn with_xattrs<T>(
-        &self,
-        id: NodeId,
-        access: Access,
-        action: impl FnOnce(&str) -> rustix::io::Result<T>,
+        &self, id: NodeId, access: Access, action: impl FnOnce(&str) -> rustix::io::Result<T>,
     ) -> Result<T> {
         let _tree = self.tree.read();
         self.require(id, Op::Xattr, access)?;
@@ -211,11 +201,7 @@ impl View {
     }
 
     pub fn set_xattr(
-        &self,
-        id: NodeId,
-        name: &OsStr,
-        value: &[u8],
-        flags: XattrFlags,
+        &self, id: NodeId, name: &OsStr, value: &[u8], flags: XattrFlags,
     ) -> Result<()> {
         require_user_xattr(name)?;
         self.with_xattrs(id, Access::Write, |path| rustix::fs::setxattr(path, name, value, flags))

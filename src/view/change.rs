@@ -65,10 +65,7 @@ impl View {
 
     /// Runs `make` in the host's folder of a name that may be created, and enters the result.
     fn make(
-        &self,
-        (parent, name): (NodeId, &OsStr),
-        op: Op,
-        known: Option<NodeId>,
+        &self, (parent, name): (NodeId, &OsStr), op: Op, known: Option<NodeId>,
         make: impl FnOnce(&Place, BorrowedFd) -> Result<()>,
     ) -> Result<Entry> {
         let _tree = self.tree.read();
@@ -88,11 +85,7 @@ impl View {
     }
 
     pub fn make_node(
-        &self,
-        parent: NodeId,
-        name: &OsStr,
-        kind: FileType,
-        mode: NewMode,
+        &self, parent: NodeId, name: &OsStr, kind: FileType, mode: NewMode,
     ) -> Result<Entry> {
         self.make((parent, name), Op::Create, None, |place, dir| {
             if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
@@ -133,12 +126,7 @@ impl View {
     }
 
     pub fn create(
-        &self,
-        thread: Thread,
-        parent: NodeId,
-        name: &OsStr,
-        flags: OFlags,
-        mode: NewMode,
+        &self, thread: Thread, parent: NodeId, name: &OsStr, flags: OFlags, mode: NewMode,
     ) -> Result<(Entry, Opened)> {
         let _tree = self.tree.read();
         let folder = self.folder(parent)?;
@@ -180,10 +168,7 @@ impl View {
 
     /// Makes a file with no name, as `O_TMPFILE` does.
     pub fn create_unnamed(
-        &self,
-        parent: NodeId,
-        flags: OFlags,
-        mode: NewMode,
+        &self, parent: NodeId, flags: OFlags, mode: NewMode,
     ) -> Result<(Entry, Opened)> {
         let _tree = self.tree.read();
         self.require(parent, Op::Create, Access::Write)?;

@@ -55,10 +55,7 @@ pub(super) fn read_whole(file: impl Into<File>) -> Result<Vec<u8>> {
 impl View {
     /// The size of what is served of a file. `open` gives its path and opens it for reading.
     pub(super) fn shown_size(
-        &self,
-        level: Level,
-        stat: &Stat,
-        open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>,
+        &self, level: Level, stat: &Stat, open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>,
     ) -> u64 {
         if level != Level::Blanked || !stat.is_file() {
             return stat.size;
@@ -116,12 +113,7 @@ impl View {
     }
 
     pub(super) fn register(
-        &self,
-        id: NodeId,
-        file: File,
-        flags: OFlags,
-        stat: Stat,
-        blanked: Option<Vec<u8>>,
+        &self, id: NodeId, file: File, flags: OFlags, stat: Stat, blanked: Option<Vec<u8>>,
     ) -> Opened {
         let handle = self.handles.lock().insert(id, file, flags, blanked);
         // The page cache would copy what is only written, and would split an append at a page's end.
@@ -193,10 +185,7 @@ impl View {
 
     /// Opens a node's file on the host, without truncating it.
     pub(super) fn open_file(
-        &self,
-        thread: Thread,
-        id: NodeId,
-        flags: OFlags,
+        &self, thread: Thread, id: NodeId, flags: OFlags,
     ) -> Result<(File, Stat)> {
         let retry = self.handles.lock().take_retry(thread, Op::Open);
         // Until its identity is checked it may be a FIFO or a terminal.
@@ -235,10 +224,7 @@ impl View {
 
     /// Opens a file again that has lost its name, unless it was moved to a place with fewer rights.
     pub(super) fn reopen_nameless(
-        &self,
-        file: BorrowedFd,
-        id: NodeId,
-        flags: OFlags,
+        &self, file: BorrowedFd, id: NodeId, flags: OFlags,
     ) -> Result<OwnedFd> {
         let now = || {
             Ok::<_, Errno>(self.policy.verdict_at(&self.shown_path(sys::current_path(file)?)).level)
@@ -323,10 +309,7 @@ impl View {
     }
 
     pub fn copy_range(
-        &self,
-        from: (&Handle, u64),
-        to: (&Handle, u64),
-        len: usize,
+        &self, from: (&Handle, u64), to: (&Handle, u64), len: usize,
     ) -> Result<usize> {
         self.require(from.0.node, Op::Open, Access::Read)?;
         if from.0.blanked.is_some() {

@@ -49,11 +49,7 @@ fn find(policy: &Policy) -> Files {
 impl View {
     /// Refuses a node whose file, with these attributes, is denied under another name.
     pub(super) fn require_no_denied_link(
-        &self,
-        id: NodeId,
-        stat: &Stat,
-        op: Op,
-        access: Access,
+        &self, id: NodeId, stat: &Stat, op: Op, access: Access,
     ) -> Result<()> {
         if stat.links < 2 || stat.is_dir() {
             return Ok(());

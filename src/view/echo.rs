@@ -98,9 +98,7 @@ impl Echo {
 
 /// The actor's side: does what comes down `stream`, with the view as its root.
 pub fn perform_echoes(
-    stream: &UnixStream,
-    own_id: Thread,
-    watches: fn() -> HashSet<u64>,
+    stream: &UnixStream, own_id: Thread, watches: fn() -> HashSet<u64>,
 ) -> std::io::Result<()> {
     wire::write(stream, &own_id)?;
     loop {
@@ -154,9 +152,7 @@ impl View {
     /// Meets the actor at the other end of `stream`, and gives the work of directing it. Paths that
     /// lead to `mount_points` are left alone, since a lookup that fails would detach the mount.
     pub fn hire_actor(
-        &self,
-        stream: UnixStream,
-        mount_points: Vec<PathBuf>,
+        &self, stream: UnixStream, mount_points: Vec<PathBuf>,
     ) -> std::io::Result<impl FnOnce(&Self) + use<>> {
         let (queue, rounds) = sync_channel(BACKLOG);
         let echo = Echo {
@@ -170,10 +166,7 @@ impl View {
     }
 
     fn direct(
-        &self,
-        actor: &UnixStream,
-        rounds: &Receiver<Vec<Change>>,
-        mount_points: &[PathBuf],
+        &self, actor: &UnixStream, rounds: &Receiver<Vec<Change>>, mount_points: &[PathBuf],
     ) -> std::io::Result<()> {
         for first in rounds {
             let changes: Vec<_> = first.into_iter().chain(rounds.try_iter().flatten()).collect();
@@ -205,9 +198,7 @@ impl View {
 
     /// The errand for a change, and a script that shows its names as they were before it.
     fn stage(
-        &self,
-        change: &Change,
-        path: impl Fn(&Subject) -> Option<PathBuf>,
+        &self, change: &Change, path: impl Fn(&Subject) -> Option<PathBuf>,
     ) -> Option<(Errand, Vec<Line>)> {
         let subject = &change.subject;
         let line =

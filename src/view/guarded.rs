@@ -22,12 +22,7 @@ impl View {
     /// For a guarded file, checks what `edit` would make of it, and keeps other edits out while the
     /// result lives. `reach` is how far into the file the edit starts.
     pub(super) fn check_edit(
-        &self,
-        id: NodeId,
-        level: Level,
-        file: &File,
-        reach: u64,
-        edit: impl FnOnce(&mut Vec<u8>),
+        &self, id: NodeId, level: Level, file: &File, reach: u64, edit: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Option<parking_lot::MutexGuard<'_, ()>>> {
         let Level::Guarded(kind) = level else { return Ok(None) };
         if reach > MAX_EXAMINED {
@@ -42,12 +37,7 @@ impl View {
     }
 
     fn check_git_file(
-        &self,
-        op: Op,
-        kind: GitFile,
-        path: &Path,
-        old: &[u8],
-        new: &[u8],
+        &self, op: Op, kind: GitFile, path: &Path, old: &[u8], new: &[u8],
     ) -> Result<()> {
         guard::check_git_file(&self.policy, kind, path, old, new).map_err(|detail| {
             let refusal = Refusal::by(self.policy.verdict_at(path).rule);
@@ -58,12 +48,7 @@ impl View {
     /// Moves a file onto a guarded name by putting a checked copy there: the original may still be
     /// open for writing, or have other links.
     pub(super) fn install(
-        &self,
-        from: &End,
-        to: &End,
-        kind: GitFile,
-        stat: &Stat,
-        flags: RenameFlags,
+        &self, from: &End, to: &End, kind: GitFile, stat: &Stat, flags: RenameFlags,
     ) -> Result<()> {
         let _guarding = self.guarding.lock();
         let source = dir_file(from.dir.as_fd(), from.place.name)?;

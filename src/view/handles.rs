@@ -49,11 +49,7 @@ pub struct Retry {
 
 impl Handles {
     pub fn insert(
-        &mut self,
-        node: NodeId,
-        file: File,
-        flags: OFlags,
-        blanked: Option<Vec<u8>>,
+        &mut self, node: NodeId, file: File, flags: OFlags, blanked: Option<Vec<u8>>,
     ) -> Arc<Handle> {
         self.last += 1;
         let handle = Arc::new(Handle { id: self.last, node, file, flags, blanked });

@@ -87,11 +87,7 @@ impl View {
     /// Lists the host's folder, calling the position after its last entry `end`. Returns whether
     /// it got that far.
     fn list_host(
-        &self,
-        folder: &Folder,
-        from: u64,
-        end: u64,
-        listing: &mut impl Listing,
+        &self, folder: &Folder, from: u64, end: u64, listing: &mut impl Listing,
     ) -> Result<bool> {
         let dir = self.open_folder(folder, OFlags::RDONLY)?;
         let each = |listed: Listed| {

@@ -223,11 +223,7 @@ impl Locks {
 
     /// A lock that is in the way of `range`, and the process inside that holds it, or else 0.
     pub fn test(
-        &self,
-        view: &View,
-        handle: &Handle,
-        owner: Owner,
-        range: Range,
+        &self, view: &View, handle: &Handle, owner: Owner, range: Range,
     ) -> Result<Option<(Range, u32)>> {
         let mut state = self.state.lock();
         let obstacle = match state.holder(view, handle, owner) {

@@ -126,11 +126,7 @@ impl View {
 
     /// Enters the file at `place` in the table, as the node `known` if the caller has just linked that.
     pub(super) fn admit(
-        &self,
-        place: &Place,
-        dir: BorrowedFd,
-        stat: Stat,
-        known: Option<NodeId>,
+        &self, place: &Place, dir: BorrowedFd, stat: Stat, known: Option<NodeId>,
     ) -> Result<Entry> {
         if stat.is_dir() {
             return self.admit_folder(place, dir);
@@ -225,10 +221,7 @@ impl View {
 
     /// Watches all of `folders`, or gives no watch.
     fn watch(
-        &self,
-        nodes: &Nodes,
-        folders: &[Option<OwnedFd>],
-        store: Store,
+        &self, nodes: &Nodes, folders: &[Option<OwnedFd>], store: Store,
     ) -> SmallVec<[Watch; 2]> {
         let watcher = self.coherence.as_ref().and_then(|coherence| coherence.watcher.as_ref());
         let watcher =

@@ -69,9 +69,7 @@ pub struct View {
 impl View {
     /// A view with `tmp` as the session's folder.
     pub fn new(
-        policy: Arc<Policy>,
-        tmp: &std::path::Path,
-        only_owner: Option<(u32, u32)>,
+        policy: Arc<Policy>, tmp: &std::path::Path, only_owner: Option<(u32, u32)>,
         coherence: Option<Coherence>,
     ) -> std::io::Result<Self> {
         let path_of = |wanted: fn(&&crate::policy::Rule) -> bool| {

@@ -220,11 +220,7 @@ impl View {
     }
 
     fn apply_to_names(
-        &self,
-        id: NodeId,
-        names: &mut HashMap<&OsStr, Touch>,
-        own: &Marked,
-        news: &mut News,
+        &self, id: NodeId, names: &mut HashMap<&OsStr, Touch>, own: &Marked, news: &mut News,
     ) {
         let folder = self.folder(id).ok();
         let dir = folder.as_ref().and_then(|folder| self.open_folder(folder, sys::NAME_ONLY).ok());
@@ -249,13 +245,8 @@ impl View {
 
     /// Returns whether the name shows in listings. With no `folder`, that has moved or is gone.
     fn apply_to_name(
-        &self,
-        parent: NodeId,
-        folder: Option<(&Folder, &OwnedFd)>,
-        name: &OsStr,
-        touch: &mut Touch,
-        own: &Marked,
-        news: &mut News,
+        &self, parent: NodeId, folder: Option<(&Folder, &OwnedFd)>, name: &OsStr,
+        touch: &mut Touch, own: &Marked, news: &mut News,
     ) -> bool {
         let table_name = Name::new(parent, name);
         let place = folder.map(|(folder, dir)| (self.place(folder, name), dir));
@@ -331,9 +322,7 @@ impl View {
 
 /// The events that came from outside, in order, with both halves of a move as one.
 fn changes(
-    events: &[(NodeId, &Event)],
-    touches: &mut Touches,
-    followed: &HashMap<u32, NodeId>,
+    events: &[(NodeId, &Event)], touches: &mut Touches, followed: &HashMap<u32, NodeId>,
 ) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut moving = HashMap::default();

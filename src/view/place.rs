@@ -142,10 +142,7 @@ impl View {
 
     /// Opens a path that must still lead to the file with this identity.
     fn open_expecting(
-        &self,
-        path: &Path,
-        identity: Identity,
-        flags: OFlags,
+        &self, path: &Path, identity: Identity, flags: OFlags,
     ) -> Result<(OwnedFd, Stat)> {
         let fd = hostfs::open(path, flags).map_err(|errno| match errno {
             Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR | Errno::NXIO => Errno::STALE,

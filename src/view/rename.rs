@@ -16,10 +16,7 @@ use crate::policy::{Access, Level, Refusal};
 
 impl View {
     pub fn rename(
-        &self,
-        from: (NodeId, &OsStr),
-        to: (NodeId, &OsStr),
-        flags: RenameFlags,
+        &self, from: (NodeId, &OsStr), to: (NodeId, &OsStr), flags: RenameFlags,
     ) -> Result<()> {
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {

@@ -104,10 +104,7 @@ fn map_ids(pid: Pid) -> std::io::Result<()> {
 
 /// Builds the view, and ends it when the server is gone.
 fn keep(
-    layout: &Layout,
-    server: Pid,
-    reports: &OwnedFd,
-    errands: impl FnOnce() + Send + 'static,
+    layout: &Layout, server: Pid, reports: &OwnedFd, errands: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
     // The server's standard input is its first caller, who must see it hang up when it dies.
     File::open("/dev/null")

@@ -44,8 +44,7 @@ impl Drop for Stay {
 ///
 /// `child` must be async-signal-safe and fit in `stack`, and signals must be blocked.
 pub(crate) unsafe fn vfork<F: FnMut() -> c_int>(
-    stack: &mut [MaybeUninit<u8>],
-    mut child: F,
+    stack: &mut [MaybeUninit<u8>], mut child: F,
 ) -> nix::Result<Pid> {
     extern "C" fn start<F: FnMut() -> c_int>(child: *mut c_void) -> c_int {
         // SAFETY: this is the closure below, whose owner is suspended until we are done.

@@ -207,9 +207,7 @@ impl Drop for Sandbox {
 /// Enters the view's namespaces with the command's streams in place, and gives a mount of the
 /// terminal. It allocates nothing.
 fn join(
-    Namespaces([user, mount]): &Namespaces,
-    streams: &Streams,
-    init: &Init,
+    Namespaces([user, mount]): &Namespaces, streams: &Streams, init: &Init,
 ) -> Result<Option<OwnedFd>> {
     setns(user, CloneFlags::CLONE_NEWUSER).step("join the view's user namespace")?;
     if streams.need_mounts() {

@@ -34,9 +34,7 @@ pub struct Canary<'a> {
 
 /// `command` under the profile that `options` give. It inherits no descriptor above 2.
 pub fn sandboxed(
-    options: &[OsString],
-    canary: &Canary,
-    command: &[OsString],
+    options: &[OsString], canary: &Canary, command: &[OsString],
 ) -> io::Result<Command> {
     let mut sandbox = Command::new("/usr/bin/sandbox-exec");
     // With -p, bash reads no start-up file and takes no function from the environment.

@@ -121,9 +121,7 @@ fn words(entry: &Entry, local: &Local, proposal: &Proposal) -> Vec<String> {
 
 /// Applies `change` to each local server in `file`, in one atomic replacement.
 fn edit(
-    file: &Path,
-    dry_run: bool,
-    change: impl Fn(&Entry, &Local) -> Result<Change>,
+    file: &Path, dry_run: bool, change: impl Fn(&Entry, &Local) -> Result<Change>,
 ) -> Result<Changes> {
     let mut changes = Vec::new();
     let mut update = |bytes: &[u8]| {

@@ -92,9 +92,7 @@ impl NetworkPolicy {
     /// The verdict for reaching `target` at `address`, or with none, for looking its name up. An
     /// allowed target comes with the entry that allows it, if there is an allow list.
     pub fn judge(
-        &self,
-        target: &Endpoint,
-        address: Option<IpAddr>,
+        &self, target: &Endpoint, address: Option<IpAddr>,
     ) -> Result<Option<&HostRule>, HostRefusal<'_>> {
         let address = address.map(canonical);
         if let Some(rule) = self.blocker(target, address) {
@@ -128,9 +126,7 @@ impl NetworkPolicy {
     /// A range allows addresses, and not every name that resolves into it: finding those out
     /// would let the command look up any name at all.
     fn entry(
-        &self,
-        target: &Endpoint,
-        address: Option<IpAddr>,
+        &self, target: &Endpoint, address: Option<IpAddr>,
     ) -> Result<Option<&HostRule>, HostRefusal<'_>> {
         let alias = match &target.host {
             Host::Address(own) => LOOPBACK.contains(own).then(localhost),

@@ -109,9 +109,7 @@ impl Files {
     /// Makes `content` the whole of a file, creating it and its folders if need be. An existing
     /// file is written in place, and so keeps its mode and its links.
     pub fn write(
-        &self,
-        path: impl AsRef<Path>,
-        content: impl AsRef<[u8]>,
+        &self, path: impl AsRef<Path>, content: impl AsRef<[u8]>,
     ) -> Result<(), FileError> {
         within(content.as_ref().len(), MAX_BYTES)?;
         self.store.write().write(&self.file(path.as_ref())?, content.as_ref())
@@ -125,10 +123,7 @@ impl Files {
 
     /// Like [`edit`](Self::edit), for every occurrence. It gives their number, which is never 0.
     pub fn edit_all(
-        &self,
-        path: impl AsRef<Path>,
-        old: &str,
-        new: &str,
+        &self, path: impl AsRef<Path>, old: &str, new: &str,
     ) -> Result<usize, FileError> {
         self.replace(path.as_ref(), old, new, true)
     }
@@ -165,10 +160,7 @@ fn within(size: usize, limit: usize) -> Result<(), FileError> {
 
 /// `content` with `new` for `old`, and how many there were.
 fn replaced(
-    content: &[u8],
-    old: &str,
-    new: &str,
-    all: bool,
+    content: &[u8], old: &str, new: &str, all: bool,
 ) -> Result<(Vec<u8>, usize), FileError> {
     within(content.len(), MAX_BYTES)?;
     if content.contains(&0) {

@@ -76,9 +76,7 @@ impl Store for Confined {
 impl Confined {
     /// Runs `action` on the view's form of what `path` leads to, and logs its refusal.
     fn at<T>(
-        &self,
-        path: &Path,
-        action: impl FnOnce(&Provider, &Path) -> Result<T, Fault>,
+        &self, path: &Path, action: impl FnOnce(&Provider, &Path) -> Result<T, Fault>,
     ) -> Result<T, FileError> {
         let (provider, host) = (self.provider.lock(), canonical(path));
         let result = match provider.layout().in_view(&host) {

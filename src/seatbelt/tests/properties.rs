@@ -55,9 +55,7 @@ fn path(names: &'static [&str], depth: std::ops::Range<usize>) -> impl Strategy<
 
 /// A policy whose scope is `/w`, where all its rules lie.
 fn policies(
-    names: &'static [&str],
-    globs: &'static [&str],
-    restrictions: &'static [Effect],
+    names: &'static [&str], globs: &'static [&str], restrictions: &'static [Effect],
 ) -> impl Strategy<Value = Policy> {
     let source = select(&[Source::User, Source::DevTools][..]);
     let grant = (path(names, 1..4), select(GRANTS), source).prop_map(|(path, effect, source)| {

@@ -57,10 +57,7 @@ impl Handlers {
 
     /// Makes a change, unless the request only acts out one that was made outside.
     fn change<T>(
-        &self,
-        req: &Request,
-        real: impl FnOnce() -> Result<T>,
-        acted: impl FnOnce() -> Result<T>,
+        &self, req: &Request, real: impl FnOnce() -> Result<T>, acted: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         if self.view.is_actor(req.pid()) {
             self.view.pretend().and_then(|()| acted())
@@ -70,10 +67,7 @@ impl Handlers {
     }
 
     fn make(
-        &self,
-        req: &Request,
-        kind: FileType,
-        reply: ReplyEntry,
+        &self, req: &Request, kind: FileType, reply: ReplyEntry,
         real: impl FnOnce() -> Result<Entry>,
     ) {
         let acted = || Ok(self.view.stand_in(convert::our_kind(kind), None));
@@ -116,12 +110,7 @@ impl Handlers {
     }
 
     fn lock(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        lock: Lock,
-        wait: bool,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, lock: Lock, wait: bool,
         reply: ReplyEmpty,
     ) {
         answer!(self, req, reply, self.view.handle(ino.0, fh.0), |handle| {
@@ -197,12 +186,7 @@ impl Filesystem for Handlers {
     }
 
     fn setattr(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        set: SetAttr,
-        fh: Option<FileHandle>,
-        _: bool,
+        &self, req: &Request, ino: INodeNo, set: SetAttr, fh: Option<FileHandle>, _: bool,
         reply: ReplyAttr,
     ) {
         let real = || {
@@ -241,17 +225,8 @@ impl Filesystem for Handlers {
     }
 
     fn mknod(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        kind: FileType,
-        mode: Mode,
-        umask: Mode,
-        _: u32,
-        _: Owner,
-        _: &[SecurityContext],
-        reply: ReplyEntry,
+        &self, req: &Request, parent: INodeNo, name: &OsStr, kind: FileType, mode: Mode,
+        umask: Mode, _: u32, _: Owner, _: &[SecurityContext], reply: ReplyEntry,
     ) {
         let mode = convert::new_mode(mode, umask);
         self.make(req, kind, reply, || {
@@ -260,29 +235,16 @@ impl Filesystem for Handlers {
     }
 
     fn mkdir(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        mode: Mode,
-        umask: Mode,
-        _: Owner,
-        _: &[SecurityContext],
-        reply: ReplyEntry,
+        &self, req: &Request, parent: INodeNo, name: &OsStr, mode: Mode, umask: Mode, _: Owner,
+        _: &[SecurityContext], reply: ReplyEntry,
     ) {
         let mode = convert::new_mode(mode, umask);
         self.make(req, FileType::Directory, reply, || self.view.make_folder(parent.0, name, mode));
     }
 
     fn symlink(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        target: &Path,
-        _: Owner,
-        _: &[SecurityContext],
-        reply: ReplyEntry,
+        &self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, _: Owner,
+        _: &[SecurityContext], reply: ReplyEntry,
     ) {
         self.make(req, FileType::Symlink, reply, || self.view.make_symlink(parent.0, name, target));
     }
@@ -300,15 +262,8 @@ impl Filesystem for Handlers {
     }
 
     fn rename(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        new_parent: INodeNo,
-        new_name: &OsStr,
-        flags: RenameFlags,
-        _: Option<Owner>,
-        reply: ReplyEmpty,
+        &self, req: &Request, parent: INodeNo, name: &OsStr, new_parent: INodeNo, new_name: &OsStr,
+        flags: RenameFlags, _: Option<Owner>, reply: ReplyEmpty,
     ) {
         let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
         self.alter(req, reply, || {
@@ -325,17 +280,8 @@ impl Filesystem for Handlers {
     }
 
     fn create(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        mode: Mode,
-        umask: Mode,
-        flags: OpenFlags,
-        _: bool,
-        _: Owner,
-        _: &[SecurityContext],
-        reply: ReplyCreate,
+        &self, req: &Request, parent: INodeNo, name: &OsStr, mode: Mode, umask: Mode,
+        flags: OpenFlags, _: bool, _: Owner, _: &[SecurityContext], reply: ReplyCreate,
     ) {
         let (flags, mode) = (convert::open_flags(flags), convert::new_mode(mode, umask));
         let create = || self.view.create(req.pid(), parent.0, name, flags, mode);
@@ -343,16 +289,8 @@ impl Filesystem for Handlers {
     }
 
     fn tmpfile(
-        &self,
-        req: &Request,
-        parent: INodeNo,
-        mode: Mode,
-        umask: Mode,
-        flags: OpenFlags,
-        _: bool,
-        _: Owner,
-        _: &[SecurityContext],
-        reply: ReplyCreate,
+        &self, req: &Request, parent: INodeNo, mode: Mode, umask: Mode, flags: OpenFlags, _: bool,
+        _: Owner, _: &[SecurityContext], reply: ReplyCreate,
     ) {
         let (flags, mode) = (convert::open_flags(flags), convert::new_mode(mode, umask));
         let create = || self.view.create_unnamed(parent.0, flags, mode);
@@ -360,15 +298,8 @@ impl Filesystem for Handlers {
     }
 
     fn read(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        offset: u64,
-        size: u32,
-        _: OpenFlags,
-        _: Option<LockOwner>,
-        reply: ReplyData,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, offset: u64, size: u32, _: OpenFlags,
+        _: Option<LockOwner>, reply: ReplyData,
     ) {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         BUFFER.with_borrow_mut(|buffer| {
@@ -391,16 +322,8 @@ impl Filesystem for Handlers {
     }
 
     fn write(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        offset: u64,
-        data: &[u8],
-        how: WriteFlags,
-        flags: OpenFlags,
-        _: Option<LockOwner>,
-        reply: ReplyWrite,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, offset: u64, data: &[u8],
+        how: WriteFlags, flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
         // A mapping's pages are written back through whichever handle there is.
         let appends = convert::open_flags(flags).contains(OFlags::APPEND)
@@ -426,14 +349,8 @@ impl Filesystem for Handlers {
     }
 
     fn release(
-        &self,
-        _: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        _: OpenFlags,
-        _: Option<LockOwner>,
-        _: bool,
-        reply: ReplyEmpty,
+        &self, _: &Request, ino: INodeNo, fh: FileHandle, _: OpenFlags, _: Option<LockOwner>,
+        _: bool, reply: ReplyEmpty,
     ) {
         // Before the next request can start, so that whoever asks after that one waits for this.
         let closing = self.closing.read_recursive();
@@ -445,12 +362,7 @@ impl Filesystem for Handlers {
     }
 
     fn fsync(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        data_only: bool,
-        reply: ReplyEmpty,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty,
     ) {
         answer!(
             self,
@@ -483,23 +395,13 @@ impl Filesystem for Handlers {
     }
 
     fn readdir(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        _: FileHandle,
-        from: u64,
-        mut reply: ReplyDirectory,
+        &self, req: &Request, ino: INodeNo, _: FileHandle, from: u64, mut reply: ReplyDirectory,
     ) {
         answer!(self, req, reply, self.view.list(ino.0, from, &mut reply), |()| reply.ok());
     }
 
     fn readdirplus(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        _: FileHandle,
-        from: u64,
-        reply: ReplyDirectoryPlus,
+        &self, req: &Request, ino: INodeNo, _: FileHandle, from: u64, reply: ReplyDirectoryPlus,
     ) {
         let _turn = self.pacer.turn(None);
         let mut listing = ListingPlus(&self.view, reply);
@@ -522,15 +424,8 @@ impl Filesystem for Handlers {
     }
 
     fn setxattr(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        name: &OsStr,
-        value: &[u8],
-        flags: XattrFlags,
-        _: u32,
-        _: bool,
-        reply: ReplyEmpty,
+        &self, req: &Request, ino: INodeNo, name: &OsStr, value: &[u8], flags: XattrFlags, _: u32,
+        _: bool, reply: ReplyEmpty,
     ) {
         let flags = rustix::fs::XattrFlags::from_bits_retain(flags.bits() as _);
         self.alter(req, reply, || self.view.set_xattr(ino.0, name, value, flags));
@@ -541,15 +436,8 @@ impl Filesystem for Handlers {
     }
 
     fn getlk(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        owner: LockOwner,
-        start: u64,
-        end: u64,
-        kind: LockType,
-        reply: ReplyLock,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, start: u64, end: u64,
+        kind: LockType, reply: ReplyLock,
     ) {
         let test = || {
             self.await_closes();
@@ -573,17 +461,8 @@ impl Filesystem for Handlers {
     }
 
     fn setlk(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        owner: LockOwner,
-        start: u64,
-        end: u64,
-        kind: LockType,
-        pid: u32,
-        wait: bool,
-        reply: ReplyEmpty,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, start: u64, end: u64,
+        kind: LockType, pid: u32, wait: bool, reply: ReplyEmpty,
     ) {
         let lock = Lock::Record(
             locks::Owner { id: owner.0, pid },
@@ -593,28 +472,15 @@ impl Filesystem for Handlers {
     }
 
     fn flock(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        _: LockOwner,
-        kind: LockType,
-        _: u32,
-        wait: bool,
-        reply: ReplyEmpty,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, _: LockOwner, kind: LockType, _: u32,
+        wait: bool, reply: ReplyEmpty,
     ) {
         self.lock(req, ino, fh, Lock::Whole(convert::lock_kind(kind)), wait, reply);
     }
 
     fn fallocate(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        offset: u64,
-        len: u64,
-        mode: FallocateFlags,
-        reply: ReplyEmpty,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, offset: u64, len: u64,
+        mode: FallocateFlags, reply: ReplyEmpty,
     ) {
         self.alter(req, reply, || {
             self.view.allocate(&*self.view.handle(ino.0, fh.0)?, mode.bits() as u32, offset, len)
@@ -622,12 +488,7 @@ impl Filesystem for Handlers {
     }
 
     fn lseek(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        fh: FileHandle,
-        offset: u64,
-        whence: Whence,
+        &self, req: &Request, ino: INodeNo, fh: FileHandle, offset: u64, whence: Whence,
         reply: ReplyLseek,
     ) {
         let seek =
@@ -636,16 +497,8 @@ impl Filesystem for Handlers {
     }
 
     fn copy_file_range(
-        &self,
-        req: &Request,
-        from: INodeNo,
-        from_fh: FileHandle,
-        from_offset: u64,
-        to: INodeNo,
-        to_fh: FileHandle,
-        to_offset: u64,
-        len: u64,
-        _: CopyFileRangeFlags,
+        &self, req: &Request, from: INodeNo, from_fh: FileHandle, from_offset: u64, to: INodeNo,
+        to_fh: FileHandle, to_offset: u64, len: u64, _: CopyFileRangeFlags,
         reply: ReplyCopyFileRange,
     ) {
         let copy = || {
@@ -658,14 +511,7 @@ impl Filesystem for Handlers {
 
     /// `isatty` asks this of many files.
     fn ioctl(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: FileHandle,
-        _: IoctlFlags,
-        _: u32,
-        _: &[u8],
-        _: u32,
+        &self, _: &Request, _: INodeNo, _: FileHandle, _: IoctlFlags, _: u32, _: &[u8], _: u32,
         reply: ReplyIoctl,
     ) {
         let _turn = self.pacer.turn(None);

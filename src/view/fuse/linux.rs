@@ -34,10 +34,7 @@ impl Served {
     /// Serves `view` on a mounted `device`, on new threads. Nothing on the way to `mount_points`
     /// is ever dropped from the kernel's cache, which would detach them.
     pub fn start(
-        view: View,
-        device: OwnedFd,
-        mount_points: Vec<PathBuf>,
-        witness: Witness,
+        view: View, device: OwnedFd, mount_points: Vec<PathBuf>, witness: Witness,
     ) -> io::Result<Arc<Self>> {
         let allowed = sched_getaffinity(None)?;
         let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();

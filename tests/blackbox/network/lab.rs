@@ -106,9 +106,7 @@ impl Lab {
 
     /// Serves `name` at `address`, by HTTP and HTTPS on their own ports.
     pub fn host(
-        &self,
-        name: &str,
-        address: &str,
+        &self, name: &str, address: &str,
         respond: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static,
     ) -> Server {
         self.name(name, &[address]);

@@ -72,8 +72,7 @@ pub struct Server {
 impl Server {
     /// Serves ports 80 and 443 of `address`.
     pub fn start(
-        address: &str,
-        tls: Arc<ServerConfig>,
+        address: &str, tls: Arc<ServerConfig>,
         respond: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
         let (connections, requests) = Default::default();

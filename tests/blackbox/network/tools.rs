@@ -12,9 +12,7 @@ const ALLOW: &[&str] = &["--allow-host", "good.test"];
 
 /// Runs `script` against two hosts that serve the same; `$HOST` is first one, then the other.
 fn reaches_only_the_allowed_host<F: Fn(&Request) -> Vec<u8> + Send + Sync + 'static>(
-    lab: &Lab,
-    serve: impl Fn() -> F,
-    script: &str,
+    lab: &Lab, serve: impl Fn() -> F, script: &str,
 ) -> String {
     let good = lab.host("good.test", "203.0.113.1", serve());
     let other = lab.host("other.test", "203.0.113.2", serve());

@@ -115,8 +115,7 @@ fn basic_info(item: &Item) -> PRJ_FILE_BASIC_INFO {
 }
 
 unsafe extern "system" fn start_listing(
-    data: *const PRJ_CALLBACK_DATA,
-    id: *const GUID,
+    data: *const PRJ_CALLBACK_DATA, id: *const GUID,
 ) -> HRESULT {
     // SAFETY: these are the callback's arguments.
     let ((_, state, call), id) = unsafe { (unpack(data), (*id).to_u128()) };
@@ -141,9 +140,7 @@ unsafe extern "system" fn end_listing(data: *const PRJ_CALLBACK_DATA, id: *const
 }
 
 unsafe extern "system" fn continue_listing(
-    data: *const PRJ_CALLBACK_DATA,
-    id: *const GUID,
-    pattern: PCWSTR,
+    data: *const PRJ_CALLBACK_DATA, id: *const GUID, pattern: PCWSTR,
     buffer: PRJ_DIR_ENTRY_BUFFER_HANDLE,
 ) -> HRESULT {
     // SAFETY: these are the callback's arguments.
@@ -238,10 +235,7 @@ unsafe extern "system" fn content(data: *const PRJ_CALLBACK_DATA, start: u64, le
 }
 
 unsafe extern "system" fn notification(
-    data: *const PRJ_CALLBACK_DATA,
-    is_folder: u8,
-    kind: PRJ_NOTIFICATION,
-    to: PCWSTR,
+    data: *const PRJ_CALLBACK_DATA, is_folder: u8, kind: PRJ_NOTIFICATION, to: PCWSTR,
     _: *mut PRJ_NOTIFICATION_PARAMETERS,
 ) -> HRESULT {
     // SAFETY: these are the callback's arguments.

@@ -99,10 +99,7 @@ pub struct Projection {
 impl Projection {
     /// Projects `source` into the empty folder `root`, for the AppContainer whose identifier is `sid`.
     pub fn start(
-        library: Library,
-        root: &Path,
-        sid: &str,
-        source: Arc<dyn Source>,
+        library: Library, root: &Path, sid: &str, source: Arc<dyn Source>,
     ) -> io::Result<Self> {
         // An AppContainer gets what both it and its user are given. Its rights are `modify` or
         // `read and execute`, so it cannot change the list itself.
