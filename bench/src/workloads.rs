@@ -44,9 +44,9 @@ pub enum Step {
 
 pub const PATTERNS: [&str; 15] = [
     "**/.env",
-    "**/*.pem",
-    "**/.env.*",
     "**/*.key",
+    "**/.env.*",
+    "**/*.pem",
     "**/*.p12",
     "**/*.pfx",
     "**/*.jks",
