@@ -116,10 +116,9 @@ impl View {
         &self, id: NodeId, file: File, flags: OFlags, stat: Stat, blanked: Option<Vec<u8>>,
     ) -> Opened {
         let handle = self.handles.lock().insert(id, file, flags, blanked);
-        // The page cache would copy what is mostly written, ask for attributes between writes, and
-        // split an append at a page's end.
-        let mut uncached = flags.intersects(OFlags::WRONLY | OFlags::APPEND | OFlags::TRUNC)
-            && self.can_bypass_cache();
+        // The page cache would copy what is only written, and would split an append at a page's end.
+        let mut uncached =
+            flags.intersects(OFlags::WRONLY | OFlags::APPEND) && self.can_bypass_cache();
         let (mut pages, mut changed) = (Pages::Unknown, true);
         if let Some(node) = self.nodes.lock().get_mut(id) {
             let after = match stat.settled_stamp().filter(|_| !handle.writes()) {

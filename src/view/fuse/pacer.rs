@@ -17,14 +17,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::view::Thread;
 
-/// How long a thread polls after the last request, and how long one that has a seat does.
-const POLL: Duration = Duration::from_micros(40);
-const SEATED_POLL: Duration = Duration::from_micros(150);
+/// How long a thread polls after the last request.
+const POLL: Duration = Duration::from_micros(150);
 /// How often the standby looks, and so how long a request waits behind a slow one.
 const TICK: Duration = Duration::from_millis(1);
-/// With this many requests in each of this many ticks, seats are taken. A compiler's bursts are shorter.
+/// With this many requests in a tick, seats are taken.
 const RUSH: u64 = 24;
-const RUSH_TICKS: u32 = 4;
 /// More seats than this would burn more CPUs than they are worth.
 const MAX_SEATS: usize = 2;
 /// A yield that takes this long has let the caller run, so the caller is on this CPU.
@@ -64,8 +62,8 @@ pub struct Pacer {
     born: Instant,
     /// In milliseconds since `born`.
     backing_off_until: AtomicU64,
-    /// Held by the spare thread that is next in line. It counts the busy ticks in a row.
-    standby: Mutex<u32>,
+    /// Held by the spare thread that is next in line.
+    standby: Mutex<()>,
     /// The standby has stopped looking, since nothing is happening.
     dozing: AtomicBool,
     called: Mutex<bool>,
@@ -171,7 +169,7 @@ impl Pacer {
             {
                 return true;
             }
-            if now - since > if SEAT.get().is_some() { SEATED_POLL } else { POLL } {
+            if now - since > POLL {
                 return false;
             }
             let yielded = Instant::now();
@@ -203,7 +201,7 @@ impl Pacer {
 
     /// Returns when this thread is needed.
     fn stand_by(&self, device: &Device) {
-        let mut busy_ticks = self.standby.lock();
+        let _standby = self.standby.lock();
         let mut called = self.called.lock();
         loop {
             let before = self.started.load(SeqCst);
@@ -216,11 +214,10 @@ impl Pacer {
                 let until = self.born.elapsed() + BACK_OFF;
                 self.backing_off_until.store(until.as_millis() as u64, SeqCst);
             }
-            *busy_ticks = if served >= RUSH { busy_ticks.saturating_add(1) } else { 0 };
-            let rush = *busy_ticks >= RUSH_TICKS && !self.is_backing_off();
+            let rush = served >= RUSH && !self.is_backing_off();
             self.rush.store(rush, SeqCst);
             // Without seats, a queue is what calls for another thread.
-            let outrun = served == 0 || waiting && (self.seats.is_empty() || served < RUSH);
+            let outrun = served == 0 || waiting && (self.seats.is_empty() || !rush);
             if std::mem::take(&mut *called)
                 || starved
                 || rush && self.free_seats().next().is_some()
