@@ -103,6 +103,12 @@ impl View {
             (Access::Read, _) => {
                 !matches!(denial.op, Op::Lookup | Op::Open) || path.symlink_metadata().is_ok()
             }
+            // The name was only missing from the session's `/tmp`, where it is about to be made.
+            (_, Reason::NotGranted)
+                if self.policy.walk(path, crate::policy::Case::Exact).is_private() =>
+            {
+                !self.host_path(path, true).parent().is_some_and(Path::is_dir)
+            }
             (_, Reason::ReadOnly) => {
                 let of_folder = matches!(denial.op, Op::Remove | Op::Rename);
                 let open = |path| hostfs::open(path, sys::NAME_ONLY).ok();

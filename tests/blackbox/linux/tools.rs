@@ -152,3 +152,9 @@ fn no_fusermount_is_needed_and_the_host_gains_no_mount() {
     assert_eq!(s.servers().len(), 1);
     host.run("cat /proc/self/mountinfo").prints(&mounts);
 }
+
+#[test]
+fn making_a_name_in_tmp_that_the_host_also_has_is_no_refusal() {
+    let (s, hosts) = (Scratch::new(), tempfile::tempdir_in("/tmp").unwrap());
+    s.inside(&["--fail-on-denial"], &format!("mkdir {}", hosts.path().display())).ok();
+}
