@@ -107,12 +107,9 @@ fn an_interactive_bash_has_job_control() {
     terminal.types("PS1='box> ' $VFSBOX run bash --norc --noediting\n").shows("box> ");
     terminal.types("tty -s && echo typed > file && echo direct > /dev/tty\n").shows("direct");
     terminal.types("sh -c 'echo asl''eep; exec sleep 60'\n").shows("asleep");
-    terminal
-        .types("\x1a")
-        .shows("Stopped")
-        .shows("box> ")
-        .types("kill -9 %1; wait\n")
-        .shows("box> ");
+    terminal.types("\x1a").shows("Stopped").shows("box> ");
+    terminal.types("bg; jobs\n").shows("Running").shows("box> ");
+    terminal.types("kill -9 %1; wait %1; echo job $?\n").shows("job 137").shows("box> ");
     terminal.types("exit 3\n").shows("host> ").types("echo status $?\n").shows("status 3");
     assert_eq!(s.read("file"), "typed\n");
 }
