@@ -43,6 +43,7 @@ pub fn check_git_file(
     let dir = path.parent().unwrap_or(path);
     let named = match kind {
         _ if old == new => return Ok(()),
+        GitFile::Config if is_ref(path, old) && is_ref(path, new) => return Ok(()),
         GitFile::Config => return check_config(policy, dir, old, new),
         _ if new.is_empty() => return Ok(()),
         GitFile::Pointer => pointer_path(new).ok_or("it must be `gitdir: PATH`")?,
@@ -77,6 +78,15 @@ pub fn check_git_file(
         )),
         None => Ok(()),
     }
+}
+
+/// Whether this is a ref or its log, which in a submodule may have a config's name. No line of it
+/// opens a section, so read as a config it sets nothing.
+fn is_ref(path: &Path, content: &[u8]) -> bool {
+    let has_hash =
+        |line: &[u8]| line.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit));
+    path.iter().any(|name| name == "refs")
+        && content.split_inclusive(|byte| *byte == b'\n').all(has_hash)
 }
 
 fn can_be_linked(policy: &Policy, path: &Path) -> bool {

@@ -45,6 +45,21 @@ fn init_works_in_the_working_directory() {
     s.outside("git fsck; git ls-files").prints("src/code\n");
 }
 
+#[test]
+fn a_submodules_branch_may_be_called_config() {
+    let s = repository();
+    s.outside("git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib")
+        .ok();
+    let script = "
+        cd lib
+        for branch in fix/config config/ci; do
+            git switch -qc $branch; git commit -q --allow-empty -m $branch
+        done";
+    assert_eq!(s.inside(&[], script).ok().stderr, "");
+    s.outside("git -C lib log --format=%s").prints("config/ci\nfix/config\nfirst\n");
+    s.inside(&[], "echo '[core] pager = x' >> .git/modules/lib/refs/heads/fix/config").refused();
+}
+
 /// Ways to make the host's git run `$PLANT`, from the root of a repository.
 const PLANTS: [&str; 17] = [
     "cp $PLANT .git/hooks/pre-commit",
