@@ -55,6 +55,10 @@ impl Streams {
                 (FileType::Directory, _) => {
                     return Err(Errno::EISDIR).step("pass a folder as a standard stream");
                 }
+                // No mount makes a device read-only.
+                (FileType::BlockDevice, _) => {
+                    return Err(Errno::EPERM).step("pass a disk as a standard stream (use a pipe)");
+                }
                 (FileType::CharacterDevice, _)
                     if streams.terminal.is_none() && fd.is_terminal() =>
                 {

@@ -37,6 +37,20 @@ fn a_folder_as_a_stream_stops_the_launch() {
 }
 
 #[test]
+fn a_disk_as_a_stream_stops_the_launch() {
+    let s = Scratch::new();
+    // By name only, which takes no right to the disk.
+    let program = "
+import os, pathlib, sys
+disk = next(path for path in pathlib.Path('/dev').iterdir() if path.is_block_device())
+os.dup2(os.open(disk, os.O_PATH), 0)
+os.execv(sys.argv[1], sys.argv[1:])";
+    s.write("program.py", program);
+    let ran = s.outside("python3 program.py $VFSBOX run touch ran");
+    assert!(ran.stderr.contains("pass a disk") && !s.exists("ran"), "{ran}");
+}
+
+#[test]
 fn a_stream_gives_no_more_than_it_was_opened_for() {
     let s = Scratch::new();
     s.write("~/input", "text\n");
