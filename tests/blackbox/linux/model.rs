@@ -217,11 +217,20 @@ fn check(rules: &[Rule], steps: &[Step]) {
     settle(&s, &mut inside, steps.len());
 
     let oracle = Oracle { rules, plain: &plain };
-    let restricted =
-        || snapshot(&world).into_keys().filter(|it| oracle.level(it) < Level::Writable);
+    // A pattern lets what it matches move along with its folder, to a name that it matches too.
+    let are_literal = rules.iter().all(|rule| !rule.1.contains('*'));
+    let restricted = || {
+        let paths = snapshot(&world).into_keys().filter(|it| oracle.level(it) < Level::Writable);
+        let identify = |it: PathBuf| {
+            (world.join(&it).symlink_metadata().unwrap().ino(), are_literal.then_some(it))
+        };
+        let mut files: Vec<_> = paths.map(identify).collect();
+        files.sort();
+        files
+    };
     for (serial, step) in steps.iter().enumerate() {
         let expect = if step.inside { oracle.expect(step) } else { Expect::Allowed };
-        let before: Vec<_> = restricted().collect();
+        let before = restricted();
         let got =
             perform(if step.inside { &mut inside } else { &mut outside }, &world, step, serial);
         let context = format!("step {serial}, {step:?}, is {expect:?} and gave {got}");
@@ -233,9 +242,8 @@ fn check(rules: &[Rule], steps: &[Step]) {
         assert_eq!(snapshot(&world), snapshot(&plain), "{context}");
         if !step.inside {
             settle(&s, &mut inside, serial);
-        } else if rules.iter().all(|rule| !rule.1.starts_with("**")) {
-            // Only a pattern for any depth lets what it matches move along with its folder.
-            assert_eq!(before, restricted().collect::<Vec<_>>(), "{context}");
+        } else {
+            assert_eq!(before, restricted(), "{context}");
         }
     }
 }
@@ -270,6 +278,6 @@ proptest! {
         rules in prop::collection::vec(rule(), 0..3),
         steps in prop::collection::vec(step(), 1..150),
     ) {
-        check(&rules, &steps);
+check(&rules, &steps);
     }
 }
