@@ -38,6 +38,7 @@ fn blank_bytes(path: &Path, mut text: Vec<u8>) -> Vec<u8> {
         blank_settings(&mut text, path.extension().is_some_and(|end| end == "properties"));
     }
     blank_urls(&mut text);
+    blank_proxy_logins(&mut text);
     text
 }
 
@@ -46,8 +47,7 @@ fn erase(text: &mut [u8]) {
 }
 
 fn find(text: &[u8], from: usize, needle: &[u8]) -> Option<usize> {
-    let found = text.get(from..)?.windows(needle.len()).position(|window| window == needle);
-    found.map(|at| from + at)
+    memchr::memmem::find(text.get(from..)?, needle).map(|at| from + at)
 }
 
 /// The first position at or after `from` whose byte `stops`, or the end.
@@ -105,11 +105,11 @@ fn is_secret(key: &[u8]) -> bool {
     !harmless && (names_secret(key) || ["key", "pass", "npmAuthIdent"].into_iter().any(is))
 }
 
-/// Bundler keeps a login under the name of its host: `BUNDLE_GEMS__EXAMPLE__COM: "user:secret"`.
+/// Bundler keeps a login under its host or its whole URL: `BUNDLE_GEMS__EXAMPLE__COM: "me:secret"`.
 fn is_bundler_login(line: &[u8]) -> bool {
     let name = &line[..until(line, 0, |byte| byte == b':')];
     let settings = ["BUILD__", "LOCAL__", "MIRROR__", "GEM__", "PATH__"];
-    find(name, 0, b"__").is_some()
+    (find(name, 0, b"__").is_some() || line[name.len()..].starts_with(b"://"))
         && !settings.iter().any(|setting| name[b"BUNDLE_".len()..].starts_with(setting.as_bytes()))
 }
 
@@ -138,12 +138,15 @@ fn end_of_value(text: &[u8], line: Range<usize>) -> usize {
 
 /// Erases the secrets of Maven's and NuGet's XML.
 fn blank_elements(text: &mut [u8]) {
-    let mut at = 0;
+    let (mut at, mut comment_end) = (0, 0);
     while let Some(open) = find(text, at, b"<") {
+        if open >= comment_end && text[open..].starts_with(b"<!--") {
+            comment_end = find(text, open, b"-->").unwrap_or(text.len());
+        }
         let name_end =
             until(text, open + 1, |byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(&byte));
         let name = text[open + 1..name_end].to_vec();
-        let tag_end = until(text, name_end, |byte| matches!(byte, b'<' | b'>'));
+        let tag_end = end_of_tag(text, name_end);
         at = tag_end;
         if name.is_empty() || tag_end == text.len() {
             continue;
@@ -152,12 +155,26 @@ fn blank_elements(text: &mut [u8]) {
             [&b"httpHeaders"[..], b"apikeys"].iter().any(|known| name.eq_ignore_ascii_case(known));
         if text[tag_end - 1] != b'/' && (holds_secrets || names_secret(&name)) {
             let close = [b"</", &name[..]].concat();
-            at = find(text, tag_end, &close).unwrap_or(text.len());
+            // A comment may mention a tag and never close it.
+            let limit = if tag_end < comment_end { comment_end } else { text.len() };
+            at = find(&text[..limit], tag_end, &close).unwrap_or(limit);
             erase(&mut text[tag_end + 1..at.max(tag_end + 1)]);
         } else {
             blank_attributes(&mut text[name_end..tag_end]);
         }
     }
+}
+
+/// An attribute's value may hold a `>`, but no `<`.
+fn end_of_tag(text: &[u8], from: usize) -> usize {
+    let mut quote = None;
+    let end = text[from..].iter().position(|&byte| {
+        if matches!(byte, b'"' | b'\'') && quote.is_none_or(|open| open == byte) {
+            quote = quote.xor(Some(byte));
+        }
+        byte == b'<' || byte == b'>' && quote.is_none()
+    });
+    end.map_or(text.len(), |at| from + at)
 }
 
 /// Erases the value in `key="ClearTextPassword" value="..."` and in `password="..."`.
@@ -180,19 +197,44 @@ fn blank_attributes(tag: &mut [u8]) {
     }
 }
 
+fn ends_url(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || b"\"<>".contains(&byte)
+}
+
+fn overwrite_login(login: &mut [u8]) {
+    login.iter_mut().filter(|byte| **byte != b':').for_each(|byte| *byte = b'x');
+}
+
+/// git, cargo and pip also take a proxy without a scheme: `proxy = me:secret@host:3128`.
+fn blank_proxy_logins(text: &mut [u8]) {
+    let (lower, mut at) = (text.to_ascii_lowercase(), 0);
+    while let Some(key) = find(&lower, at, b"proxy") {
+        let start = until(text, key + b"proxy".len(), |byte| !b" \t=:\"'".contains(&byte));
+        at = until(text, start, ends_url);
+        let value = &mut text[start..at];
+        if let Some(sign) = value.iter().rposition(|byte| *byte == b'@')
+            && value[..sign].contains(&b':')
+            && find(value, 0, b"://").is_none()
+            && b" \t=:\"'".contains(&lower[start - 1])
+        {
+            overwrite_login(&mut value[..sign]);
+        }
+    }
+}
+
 /// Overwrites logins and secret parameters in URLs, which stay valid and lead to the same host.
 fn blank_urls(text: &mut [u8]) {
-    let ends_url = |byte: u8| byte.is_ascii_whitespace() || b"\"<>".contains(&byte);
     let mut at = 0;
     while let Some(colon) = find(text, at, b"://") {
         let start = colon + 3;
         at = until(text, start, |byte| ends_url(byte) || byte == b'/');
         // What follows a colon and is no port is a password, perhaps with a slash in it.
         let port = text[start..at].rsplit(|byte| *byte == b':').next().unwrap_or_default();
-        if port.len() < at - start
-            && !port.iter().any(|byte| b"@]".contains(byte))
-            && !port.iter().all(u8::is_ascii_digit)
-        {
+        let is_port = !port.is_empty() && port.iter().all(u8::is_ascii_digit);
+        if text[at - 1..].starts_with(b"://") {
+            // The next URL of a list has begun, as in `GOPROXY`.
+            at -= 1;
+        } else if port.len() < at - start && !is_port && !port.iter().any(|b| b"@]".contains(b)) {
             at = until(text, at, ends_url);
         }
         if let Some(sign) = text[start..at].iter().rposition(|byte| *byte == b'@') {
@@ -200,7 +242,7 @@ fn blank_urls(text: &mut [u8]) {
             let login = &mut text[start..start + sign];
             // Over HTTP a name alone is often a token, and a password may be only a filler.
             if !over_ssh || login.contains(&b':') {
-                login.iter_mut().filter(|byte| **byte != b':').for_each(|byte| *byte = b'x');
+                overwrite_login(login);
             }
         }
     }

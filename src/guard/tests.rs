@@ -32,9 +32,17 @@ fn secrets_go_and_the_choice_of_registry_stays() {
         (".gitconfig", "[http \"https://r.test/\"]\n\textraHeader = hunter2\n"),
         (".gitconfig", "[sendemail]\nsmtpPass = hunter2\nsmtpServer = r.test/\n"),
         ("config", "---\nBUNDLE_R__TEST: \"me:hunter2\"\nBUNDLE_MIRROR__ALL: https://r.test/\n"),
+        ("config", "BUNDLE_HTTPS://R__TEST/ME/: \"me:hunter2\"\nBUNDLE_MIRROR__HTTP://A/: r.test/"),
+        ("env", "GOPROXY=https://a.test,https://me:hunter2@r.test/,direct\n"),
+        ("env", "GOPROXY=https://me:hunter2@a.test:8443|https://me:hunter2@r.test/\n"),
+        ("pip.conf", "index-url = https://me:/hunter2@r.test/simple\n"),
+        ("pip.conf", "proxy = me:hunter2@r.test/\n"),
+        ("config.toml", "[http]\nproxy = \"me:hunter2@r.test/\"\n"),
         ("gradle.properties", "mavenPassword=hunter2\nsigning.key hunter2\nurl=https://r.test/"),
         ("settings.xml", "<s><password><![CDATA[\nhunter2]]></password><url>r.test/</url></s>"),
         ("settings.xml", "<s><httpHeaders><value>hunter2</value></httpHeaders>r.test/</s>"),
+        ("settings.xml", "<s><!-- it's your <token>hunter2 --><url>r.test/</url></s>"),
+        ("NuGet.Config", "<a><add key='ClearTextPassword' value='a>hunter2'/>r.test/</a>"),
         ("NuGet.Config", "<a><add value='hunter2' key=\"ClearTextPassword\"/>r.test/</a>"),
     ];
     for (name, content) in files {
@@ -52,7 +60,8 @@ fn secrets_go_and_the_choice_of_registry_stays() {
 fn a_file_without_secrets_is_served_as_it_is() {
     let content = "[user]\nname = Pat Key\nemail = pat@example.com\nsigningKey = ABCD\n\
         [credential \"https://r.test:8443\"]\nhelper = store\n[url \"ssh://git@r.test/\"]\n\
-        always-auth=true\ncredential-provider = \"cargo:token\"\nr=http://[::1]/@scope/a\n";
+        always-auth=true\ncredential-provider = \"cargo:token\"\nr=http://[::1]/@scope/a\n\
+        GOPROXY=https://a.test:8443,https://r.test/@v\n# proxy admin@r.test\nproxy = r.test:3128\n";
     assert_eq!(String::from_utf8_lossy(&blank(Path::new("config"), content.as_bytes())), content);
 }
 
@@ -80,6 +89,7 @@ fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = S
 const CONFIG_PIECES: &[&str] = &[
     "token", "password", "key", "value", "a", "=", ":", "://", "@", "/", "?", "&", "<", ">", "</",
     "/>", "\"", "'", "\"\"\"", "[", "]", " ", "\t", "\n", "\r", "\\", "BUNDLE_", "__", "_", "é", "\0",
+    "proxy", ",", "1",
 ];
 
 #[rustfmt::skip]
