@@ -55,7 +55,7 @@ pub struct Entry {
     pub path: PathBuf,
     /// The host's attributes.
     pub metadata: Metadata,
-    /// The length of what is served, which blanking changes.
+    /// The length of its content. A folder has none.
     pub len: u64,
     /// It is a folder in which nothing may be created. ProjFS has no veto for that, so its access
     /// list must say so.
@@ -161,12 +161,10 @@ impl Provider {
             let refused = place.refuse(Op::Lookup, Access::Read, Refusal::by(place.verdict.rule));
             return Err(Fault { error: ErrorKind::NotFound.into(), ..refused });
         }
-        let len = match level {
-            _ if metadata.is_dir() => 0,
-            _ if !metadata.is_file() => return Err(ErrorKind::NotFound.into()),
-            Level::Blanked => place.blanked()?.len() as u64,
-            _ => metadata.len(),
-        };
+        if !metadata.is_dir() && !metadata.is_file() {
+            return Err(ErrorKind::NotFound.into());
+        }
+        let len = if metadata.is_dir() { 0 } else { metadata.len() };
         let path = self.layout.in_view(&place.host).ok_or(ErrorKind::NotFound)?;
         Ok(Entry { path, len, is_closed: metadata.is_dir() && level <= Level::ReadOnly, metadata })
     }

@@ -60,8 +60,8 @@ impl View {
 
     pub fn attributes(&self, thread: Thread, id: NodeId) -> Result<Attributes> {
         let _tree = self.tree.read();
-        let (file, stat) = match self.reach_for(thread, Op::Lookup, id) {
-            Ok(reached) => reached,
+        let stat = match self.reach_for(thread, Op::Lookup, id) {
+            Ok((_, stat)) => stat,
             Err(fault) => {
                 let mut nodes = self.nodes.lock();
                 let last =
@@ -69,9 +69,7 @@ impl View {
                 return Ok(self.tell(&mut nodes, id, last));
             }
         };
-        let reopen = || Ok((self.explain(id)?.0, sys::reopen(file.as_fd(), OFlags::RDONLY)?));
-        let size = self.shown_size(self.level(id)?, &stat, reopen);
-        Ok(self.tell(&mut self.nodes.lock(), id, Stat { size, ..stat }))
+        Ok(self.tell(&mut self.nodes.lock(), id, stat))
     }
 
     pub fn set_attributes(

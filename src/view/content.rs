@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,17 +52,6 @@ pub(super) fn read_whole(file: impl Into<File>) -> Result<Vec<u8>> {
 }
 
 impl View {
-    /// The size of what is served of a file. `open` gives its path and opens it for reading.
-    pub(super) fn shown_size(
-        &self, level: Level, stat: &Stat, open: impl FnOnce() -> Result<(PathBuf, OwnedFd)>,
-    ) -> u64 {
-        if level != Level::Blanked || !stat.is_file() {
-            return stat.size;
-        }
-        let blanked = open().and_then(|(path, file)| Ok(guard::blank(&path, &read_whole(file)?)));
-        blanked.map_or(stat.size, |blanked| blanked.len() as u64)
-    }
-
     pub fn open(&self, thread: Thread, id: NodeId, flags: OFlags) -> Result<Opened> {
         let _tree = self.tree.read();
         self.open_in_tree(thread, id, flags)

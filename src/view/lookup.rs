@@ -138,7 +138,6 @@ impl View {
             }
         }
         let (level, private) = (place.verdict.level, place.cursor.is_private());
-        let size = self.shown_size(level, &stat, || Ok((place.path(), dir_file(dir, place.name)?)));
         let known = known.or_else(|| self.other_link(place, &stat));
         let mut nodes = self.nodes.lock();
         let identity = nodes.identity(&stat);
@@ -153,7 +152,7 @@ impl View {
         if named.is_none() {
             self.give_name(&mut nodes, id, place);
         }
-        Ok(self.entry(&mut nodes, id, place, Stat { size, ..stat }))
+        Ok(self.entry(&mut nodes, id, place, stat))
     }
 
     fn give_name(&self, nodes: &mut Nodes, id: NodeId, place: &Place) {
