@@ -60,8 +60,10 @@ impl Target {
                 "**" if any_depth => {}
                 "**" => self.segments.push(Segment::AnyDepth),
                 _ if part.contains(['*', '?', '[']) => {
-                    glob::Pattern::new(part).map_err(|error| format!("`{part}`: {}", error.msg))?;
-                    self.segments.push(Segment::Glob(part.into()));
+                    // Shells and git negate a set either way; the crate takes `^` for a member.
+                    let glob = part.replace("[^", "[!");
+                    glob::Pattern::new(&glob).map_err(|bad| format!("`{part}`: {}", bad.msg))?;
+                    self.segments.push(Segment::Glob(glob));
                 }
                 _ => self.segments.push(Segment::Name(part.into())),
             }
@@ -108,9 +110,12 @@ fn alternatives(pattern: &str) -> Result<Vec<String>, String> {
         });
         match group {
             Some((open, close)) => pending.extend(
-                (pattern[open + 1..close].split(',').take(MAX_ALTERNATIVES + 1))
+                (pattern[open + 1..close].split(',').flat_map(spaced).take(MAX_ALTERNATIVES + 1))
                     .map(|choice| [&pattern[..open], choice, &pattern[close + 1..]].concat()),
             ),
+            None if is_unclosed(&pattern) => {
+                return Err("a `{` has no `}`; if it is part of a name, write `[{]`".into());
+            }
             None => done.push(pattern),
         }
         if pending.len() + done.len() > MAX_ALTERNATIVES {
@@ -118,4 +123,17 @@ fn alternatives(pattern: &str) -> Result<Vec<String>, String> {
         }
     }
     Ok(done)
+}
+
+/// A space beside a comma may be layout or part of a name, so it counts as either.
+fn spaced(choice: &str) -> impl Iterator<Item = &str> {
+    let trimmed = choice.trim();
+    [choice].into_iter().chain((trimmed != choice).then_some(trimmed))
+}
+
+/// Whether a group was begun and never ended, so that the pattern would match none of its choices.
+fn is_unclosed(pattern: &str) -> bool {
+    pattern.rsplit_once('{').is_some_and(|(_, rest)| {
+        rest.contains(',') && !rest.contains('}') && !rest.starts_with(']')
+    })
 }

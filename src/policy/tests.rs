@@ -262,3 +262,22 @@ fn a_store_that_folds_names_cannot_be_used_to_pass_a_deny() {
         assert_eq!(policy.verdict_at(Path::new(name)).level, Level::Writable);
     }
 }
+
+#[test]
+fn a_pattern_as_people_type_it_matches_or_is_refused() {
+    let denies = |pattern: &str, name: &str| {
+        let targets = Target::path("/").join(pattern)?.into_iter();
+        let rules = targets.map(|target| Rule::new(target, Effect::Deny, Source::User)).collect();
+        Ok::<_, String>(Policy::new(rules, ["/"]).verdict_at(&path(&[name])).rule.is_some())
+    };
+    for (pattern, name, expected) in [
+        ("*.{pem, key}", "a.key", true),
+        ("*{, copy}.key", "a copy.key", true),
+        ("[^a]*", "b", true),
+        ("[^a]*", "a", false),
+        ("*[{]a,b", "x{a,b", true),
+    ] {
+        assert_eq!(denies(pattern, name), Ok(expected), "{pattern} on {name}");
+    }
+    assert!(denies("*.{pem,key", "a.pem").unwrap_err().contains("has no `}`"));
+}
