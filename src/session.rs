@@ -22,6 +22,8 @@ const SWITCH_LIFETIME: Duration = Duration::from_hours(12);
 /// Live runs share a lock on this file, and its time of change is the session's last use.
 const LOCK: &str = "lock";
 const STATE: &str = "state.json";
+/// The format of that file. A session in use outlives a release, so later ones must read this one.
+const FORMAT: u32 = 1;
 
 /// One session. Naming it creates nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +42,14 @@ pub struct State {
     switch: Option<(bool, SystemTime)>,
 }
 
+/// [`State`] on disk. With `()` for it, this reads the version of any format.
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    v: u32,
+    #[serde(flatten)]
+    state: T,
+}
+
 /// A grant that lasts as long as its session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
@@ -51,6 +61,13 @@ pub struct Grant {
 }
 
 impl State {
+    fn parse(content: &[u8]) -> io::Result<Self> {
+        match serde_json::from_slice::<Stored<()>>(content)?.v {
+            FORMAT => Ok(serde_json::from_slice::<Stored<Self>>(content)?.state),
+            _ => Err(io::Error::other("another release of vfsbox wrote it; upgrade, or remove it")),
+        }
+    }
+
     /// Whether the sandbox was switched on or off for the session, unless that has lapsed.
     pub fn switch(&self) -> Option<bool> {
         let (on, since) = self.switch?;
@@ -95,7 +112,7 @@ impl Session {
         let file = self.dir.join(STATE);
         let read = || match fs::read(&file) {
             Ok(_) if unused_lock(&self.dir).is_some() => Ok(State::default()),
-            Ok(content) => serde_json::from_slice(&content).map_err(io::Error::from),
+            Ok(content) => State::parse(&content),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(State::default()),
             Err(error) => Err(error),
         };
@@ -123,7 +140,8 @@ impl Session {
         let mut state = self.state()?;
         change(&mut state);
         let mut file = tempfile::NamedTempFile::new_in(&self.dir).context(&failed)?;
-        file.write_all(&serde_json::to_vec(&state).context(&failed)?).context(&failed)?;
+        let content = serde_json::to_vec(&Stored { v: FORMAT, state }).context(&failed)?;
+        file.write_all(&content).context(&failed)?;
         file.as_file().sync_all().context(&failed)?;
         file.persist(self.dir.join(STATE)).map(drop).context(&failed)
     }

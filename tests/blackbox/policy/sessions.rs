@@ -53,6 +53,19 @@ fn the_sessions_switch_lapses_after_twelve_hours() {
 }
 
 #[test]
+fn the_first_format_of_the_state_opens_and_a_later_one_is_named() {
+    let user = Scratch::new();
+    let data = user.mkdir("~/data");
+    let file = user.resolve(Request::default()).tmp.with_file_name("state.json");
+    let grant = json!({"path": {"Unix": data.as_os_str().as_encoded_bytes()}, "writable": true});
+    let switch = json!([false, {"secs_since_epoch": 1, "nanos_since_epoch": 0}]);
+    user.write(&file, json!({"v": 1, "grants": [grant], "switch": switch}).to_string());
+    user.gets(&[], &["rw ~/data/a"]);
+    user.write(&file, r#"{"v": 2, "grants": {}}"#);
+    user.vfsbox(&["run", "true"]).run().code(125).says("another release");
+}
+
+#[test]
 fn a_session_is_cleared_after_a_week_unless_it_is_live_and_no_link_is_followed() {
     let user = Scratch::new();
     let kept = user.write("~/data/kept", "");
