@@ -26,41 +26,6 @@ const PROXY_VARIABLES: [&str; 12] = [
     "CARGO_HTTP_PROXY",
 ];
 
-/// Node before 22.21 has no `NODE_USE_ENV_PROXY`, and no way to give `fetch` a proxy but this.
-const NODE_FETCH: &str = r#"const direct = globalThis.fetch, key = Symbol.for("undici.globalDispatcher.1");
-const connect = ({ hostname, port, protocol, servername }, done) => {
-  const secure = protocol === "https:", host = hostname.replace(/^\[|\]$/g, "");
-  const path = `${host.includes(":") ? `[${host}]` : host}:${port || (secure ? 443 : 80)}`;
-  const request = require("http").request({ host: "127.0.0.1", port: PORT, method: "CONNECT", path, agent: false });
-  request.on("error", done).on("connect", (response, socket) => {
-    if (response.statusCode !== 200) return socket.destroy(), done(new Error(response.statusMessage));
-    if (!secure) return done(null, socket);
-    servername ||= require("net").isIP(host) ? undefined : host;
-    const tls = require("tls").connect({ socket, host, servername }, () => done(null, tls.off("error", done)));
-    tls.once("error", done);
-  }).end();
-};
-let dispatcher;
-if (direct && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy") && process.release.name === "node")
-  globalThis.fetch = function fetch(...args) {
-    new Headers(); // loads undici, which installs its own agent
-    if (!dispatcher && globalThis[key]?.constructor.name === "Agent")
-      globalThis[key] = dispatcher = new globalThis[key].constructor({ connect });
-    return direct(...args);
-  };
-"#;
-
-/// ssh takes a proxy only as a command, and not every machine has a netcat that can be one.
-const SSH_PROXY: &str = r#"exec 3<>/dev/tcp/127.0.0.1/PORT
-[[ $1 == *:* ]] && set -- "[$1]" "$2"
-printf 'CONNECT %s:%s HTTP/1.1\r\n\r\n' "$1" "$2" >&3
-read -r _ status reason <&3
-[[ $status == 200 ]] || { echo "$reason" >&2; exit 1; }
-read -r _ <&3
-cat <&0 >&3 2>/dev/null &
-exec cat <&3
-"#;
-
 /// An environment being adjusted, and the files that it comes to name.
 pub(super) struct Setup<'a> {
     pub env: BTreeMap<OsString, OsString>,
@@ -86,13 +51,14 @@ impl<'a> Setup<'a> {
         }
         self.git_config("http.proxy", &url);
         if !self.env.contains_key(OsStr::new("GIT_SSH")) {
-            let script = self.file(".vfsbox-ssh", SSH_PROXY.replace("PORT", &port.to_string()));
-            let option = format!("ProxyCommand=bash {} %h %p", quote(&script));
+            let script = self.file(".vfsbox-ssh", include_str!("ssh-proxy.bash"));
+            let option = format!("ProxyCommand=bash {} {port} %h %p", quote(&script));
             self.env.entry("GIT_SSH_COMMAND".into()).or_insert("ssh".into());
             self.append("GIT_SSH_COMMAND", &format!("-o {}", quote(&option)));
         }
         self.set("NODE_USE_ENV_PROXY", "1");
-        let script = self.file(".vfsbox-fetch.cjs", NODE_FETCH.replace("PORT", &port.to_string()));
+        let source = include_str!("fetch.cjs").replace("%PORT%", &port.to_string());
+        let script = self.file(".vfsbox-fetch.cjs", source);
         self.append("NODE_OPTIONS", &format!("--require {:?}", script.display().to_string()));
         let java = ["http", "https"]
             .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"))
