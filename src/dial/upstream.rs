@@ -40,7 +40,9 @@ impl Route {
 
     /// The proxy for `target`; `plain` is for a request in unencrypted HTTP.
     pub fn upstream(&self, target: &Endpoint, plain: bool) -> Option<&Upstream> {
-        let bypassed = || self.bypass.iter().any(|rule| rule.covers(&target.host, target.port));
+        let covers = |rule: &HostRule| rule.covers(&target.host, target.port);
+        // To a proxy, the loopback would be its own.
+        let bypassed = || target.host.is_loopback() || self.bypass.iter().any(covers);
         if plain { &self.plain } else { &self.secure }.as_ref().filter(|_| !bypassed())
     }
 }

@@ -55,7 +55,8 @@ impl Proxy {
     /// A proxy that will listen on `port`, with its files directly in `folder`. Starts no thread.
     pub fn prepare(resolved: &Resolved, port: u16, folder: &Path) -> Result<Self> {
         let policy = resolved.network.clone();
-        let route = Route::new(policy.upstream.as_ref())?;
+        let route =
+            if policy.is_off() { Route::default() } else { Route::new(policy.upstream.as_ref())? };
         let vault = Vault::new(resolved)?;
         let mut setup = env::Setup::new(resolved.env.clone(), folder);
         setup.use_proxy(port);

@@ -84,11 +84,9 @@ fn from_flags(flag: &str, hosts: &[String]) -> Result<Vec<HostRule>> {
 fn note_if_idle(draft: &mut Draft, policy: &NetworkPolicy, rule: &HostRule) {
     let excludes = |list: &&AllowList| !list.rules.iter().any(|limit| limit.overlaps(rule));
     let limit = policy.allowed.iter().find(excludes).and_then(|list| list.limit);
-    let problem = match (limit, policy.no_outbound.as_ref().and(policy.no_local.as_ref())) {
+    let problem = match (limit, policy.is_off()) {
         (Some(source), _) => format!("is outside the limit in {}", source.label()),
-        (None, Some(_)) if rule.source == Source::Flag => {
-            "has no effect: the network is off".into()
-        }
+        (None, true) if rule.source == Source::Flag => "has no effect: the network is off".into(),
         _ => return,
     };
     let notes = if rule.source == Source::Flag { &mut draft.warnings } else { &mut draft.notes };

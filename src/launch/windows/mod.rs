@@ -72,7 +72,7 @@ pub(super) fn confined(launch: Launch, _keep_view: bool) -> Result<(Exit, Vec<Re
 
 /// An AppContainer cannot reach loopback, where the proxy would be, so it gets all or nothing.
 fn may_connect(network: &NetworkPolicy) -> Result<bool> {
-    if network.is_open() || network.no_outbound.is_some() && network.no_local.is_some() {
+    if network.is_open() || network.is_off() {
         return Ok(network.is_open());
     }
     Err(Error::new(

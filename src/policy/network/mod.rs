@@ -79,6 +79,11 @@ impl NetworkPolicy {
         *self == Self::default()
     }
 
+    /// Whether no address at all may be reached.
+    pub fn is_off(&self) -> bool {
+        self.no_outbound.is_some() && self.no_local.is_some()
+    }
+
     /// Whether a name's verdict can depend on what it resolves to.
     pub fn judges_addresses(&self) -> bool {
         self.no_outbound.is_some()

@@ -63,6 +63,18 @@ fn the_users_variables_are_honoured_and_kept_from_the_command() {
 }
 
 #[test]
+fn the_loopback_is_this_machines_and_no_network_needs_no_proxy() {
+    lab(|lab| {
+        let asked = http_proxy(&lab);
+        lab.plain_host("local.test", "127.0.0.1");
+        let lab = lab.env("http_proxy", "http://me:p%40ss@10.0.0.8:3128");
+        lab.inside(&["--allow-host", "localhost:80"], "curl -fsS localhost").prints("local.test");
+        assert!(asked.lock().unwrap().is_empty());
+        lab.env("https_proxy", "socks4://10.0.0.8").inside(&["--no-network"], "true").ok();
+    });
+}
+
+#[test]
 fn a_managed_proxy_takes_every_connection() {
     lab(|lab| {
         let asked = http_proxy(&lab);
