@@ -135,7 +135,6 @@ impl Body for Masked {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -148,11 +147,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(8),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::policy::tests::seeded())]
 
         #[test]
         fn only_secrets_are_masked_however_the_stream_is_cut(

@@ -35,6 +35,17 @@ pub enum Access {
     Connect,
 }
 
+impl Access {
+    /// How messages name it.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Connect => "connect",
+        }
+    }
+}
+
 /// Why an access was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

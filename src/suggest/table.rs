@@ -65,11 +65,7 @@ impl<'a> Table<'a> {
 
     /// The access, the path and the program.
     fn cells(self, Record { denial, .. }: &Record) -> [String; 3] {
-        let access = match denial.access {
-            Access::Read => "read",
-            Access::Write => "write",
-            Access::Connect => "connect",
-        };
+        let access = denial.access.label();
         let link = denial.via.iter().map(|via| self.path(via.as_ref()) + " -> ");
         let path = link.chain([self.path(denial.path.as_ref())]).collect();
         let program = if denial.program.is_empty() { "-" } else { &denial.program };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::config::Config;
-use crate::policy::{Access, Source};
+use crate::policy::Source;
 use crate::resolve::Resolved;
 use crate::settings::edit::Value;
 use crate::settings::{List, Setting, Shape, Sources, Switch, Text};
@@ -170,11 +170,7 @@ fn credential_rows(label: &str, sources: &Sources) -> Vec<Row> {
 
 fn refusal_row(hint: &Hint, home: &Path) -> Row {
     let denial = &hint.record.denial;
-    let access = match denial.access {
-        Access::Read => "read",
-        Access::Write => "write",
-        Access::Connect => "connect",
-    };
+    let access = denial.access.label();
     let (about, grants) = match &hint.advice {
         Advice::Propose(grants) => {
             let flags: Vec<_> = grants.iter().map(|grant| grant.flag(home)).collect();
