@@ -210,7 +210,8 @@ impl Caller {
     }
 }
 
-/// The inode numbers that sandboxed processes watch with inotify. FUSE is not told of watches.
+/// The inode numbers that sandboxed processes watch with inotify or fanotify. FUSE is not told of
+/// watches.
 ///
 /// Call it in a keeper, which may inspect the processes of its own sandboxes and no others.
 pub fn watched_inodes() -> HashSet<u64> {
@@ -221,9 +222,9 @@ pub fn watched_inodes() -> HashSet<u64> {
             continue;
         }
         for fd in list(&process.join("fd")) {
-            if fs::read_link(fd.path())
-                .is_ok_and(|target| target == Path::new("anon_inode:inotify"))
-            {
+            if fs::read_link(fd.path()).is_ok_and(|target| {
+                matches!(target.to_str(), Some("anon_inode:inotify" | "anon_inode:[fanotify]"))
+            }) {
                 let info = fs::read_to_string(process.join("fdinfo").join(fd.file_name()));
                 let watches = info.iter().flat_map(|info| info.split(' '));
                 let numbers = watches.filter_map(|word| word.strip_prefix("ino:"));

@@ -61,6 +61,24 @@ fn a_watch_on_one_file_hears_of_its_edits() {
     until(&watcher, "modify ");
 }
 
+/// TypeScript 7 watches in this way.
+#[test]
+fn fanotify_hears_of_outside_changes_too() {
+    let s = Scratch::new();
+    s.write("src/file", "");
+    let script = "
+import ctypes
+REPORT_DFID_NAME, ADD, MODIFY, ON_CHILD = 0xc00, 1, 2, 0x8000000
+fd = libc.fanotify_init(REPORT_DFID_NAME, os.O_RDONLY)
+checked(libc.fanotify_mark(fd, ADD, ctypes.c_uint64(MODIFY | ON_CHILD), -100, b'src'))
+print('ready')
+print(b'file' in os.read(fd, 4096))";
+    let watcher = s.python(&[], script).start().within(Duration::from_secs(20));
+    assert_eq!(watcher.line(), "ready");
+    s.outside("echo edit >> src/file").ok();
+    assert_eq!(watcher.line(), "True");
+}
+
 #[test]
 fn a_change_made_inside_is_heard_once() {
     let s = Scratch::new();
