@@ -63,6 +63,14 @@ impl View {
         }
     }
 
+    /// Git tries a link to `testing` in each new git directory, and if that fails it checks links
+    /// out as files for good. It leads nowhere new when the same rules hold for both names.
+    fn is_gits_probe(&self, place: &Place, target: &Path) -> bool {
+        target.as_os_str() == "testing"
+            && place.verdict.level == Level::Writable
+            && place.cursor.same_subtree(&self.place(place.folder, target.as_os_str()).cursor)
+    }
+
     /// Runs `make` in the host's folder of a name that may be created, and enters the result.
     fn make(
         &self, (parent, name): (NodeId, &OsStr), op: Op, known: Option<NodeId>,
@@ -102,7 +110,9 @@ impl View {
     pub fn make_symlink(&self, parent: NodeId, name: &OsStr, target: &Path) -> Result<Entry> {
         self.make((parent, name), Op::Symlink, None, |place, dir| {
             self.require_name(place, Op::Symlink)?;
-            self.require_linkable(place, Op::Symlink)?;
+            if !self.is_gits_probe(place, target) {
+                self.require_linkable(place, Op::Symlink)?;
+            }
             Ok(rustix::fs::symlinkat(target, dir, name)?)
         })
     }

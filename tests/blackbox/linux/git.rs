@@ -46,6 +46,22 @@ fn init_works_in_the_working_directory() {
 }
 
 #[test]
+fn a_new_submodules_links_are_links() {
+    let s = repository();
+    s.outside("ln -s src/code link; git add link; git commit -qm link").ok();
+    let add =
+        "git clone -q . /tmp/lib; git -c protocol.file.allow=always submodule -q add /tmp/lib";
+    assert_eq!(s.inside(&[], add).ok().stderr, "");
+    s.outside("readlink lib/link").prints("src/code\n");
+    for link in
+        ["../../../src t123456", "testing/.. t123456", "testing x/hooks", "testing x/config"]
+    {
+        s.inside(&[], &format!("cd .git/modules/lib; mkdir -p x; ln -sT {link}")).refused();
+    }
+    s.inside(&[], "cd .git/modules/lib; ln -s testing t123456; mv t123456 x/hooks").refused();
+}
+
+#[test]
 fn a_submodules_branch_may_be_called_config() {
     let s = repository();
     s.outside("git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib")
