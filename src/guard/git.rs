@@ -24,6 +24,8 @@ const INERT: &[&str] = &[
     "user.name", "user.email", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default",
     "push.autosetupremote", "fetch.prune", "merge.ff", "merge.conflictstyle", "rebase.autostash",
     "rebase.autosquash", "rerere.enabled", "gc.auto", "maintenance.auto", "advice.*", "color.*",
+    "diff.algorithm", "diff.renames", "diff.colormoved", "branch.sort", "tag.sort", "log.date",
+    "commit.verbose", "fetch.prunetags", "push.followtags", "rebase.updaterefs",
     "lfs.repositoryformatversion", "lfs.*.access",
 ];
 
