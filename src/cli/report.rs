@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -12,6 +14,9 @@ use crate::launch::{Exit, Outcome};
 use crate::resolve::{Resolved, canonical};
 use crate::suggest::{self, Advice, Hint};
 use crate::{os, text};
+
+/// How long a named pipe's reader may take to arrive.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Where the report goes.
 pub enum Report {
@@ -36,7 +41,7 @@ impl Report {
                             && (folder.starts_with("/dev") || folder.starts_with("/proc"))
                 })
             {
-                return File::options().append(true).open(path).map(Self::Stream);
+                return open_stream(path).map(Self::Stream);
             }
             let folder = canonical(path.parent().unwrap_or(&path));
             if !os::is_writable(&folder) {
@@ -97,4 +102,15 @@ impl Report {
         };
         write().context("cannot write the report")
     }
+}
+
+/// Opening a named pipe waits for a reader, and one that an earlier command left will never have any.
+fn open_stream(path: PathBuf) -> io::Result<File> {
+    let (sender, opened) = mpsc::channel();
+    let opener = std::thread::spawn(move || sender.send(File::options().append(true).open(path)));
+    let file = opened.recv_timeout(PATIENCE).map_err(|_| {
+        io::Error::other("it is a pipe that nothing reads; start its reader first, or remove it")
+    })?;
+    let _ = opener.join();
+    file
 }

@@ -132,3 +132,13 @@ fn a_command_cannot_send_the_report_elsewhere() {
     user.inside(&["--report", "out/report.json"], "rmdir out; ln -s ~ out").code(125);
     assert_eq!(user.read("~/report.json"), "mine");
 }
+
+#[test]
+fn a_pipe_for_the_report_needs_a_reader() {
+    let user = Scratch::new();
+    user.inside(&[], "mkfifo pipe").ok();
+    user.inside(&["--report", "pipe"], "touch ran").code(125).says("a pipe that nothing reads");
+    assert!(!user.exists("ran"));
+    let read = "exec 3<>pipe; $VFSBOX run --report pipe true; head -1 <&3";
+    assert_eq!(user.outside(read).ok().json()["status"], 0);
+}
