@@ -85,7 +85,23 @@ enum Command {
 }
 
 impl Command {
+    /// Whether it is about the settings, the log or the sessions, none of which a sandbox shows.
+    #[cfg(target_os = "linux")]
+    fn needs_the_host(&self) -> bool {
+        use Command::{Check, Config, Disable, Enable, Log, Policy, Ps, Status, Stop, Suggest};
+        matches!(self, Policy(_) | Check(_) | Status(_) | Enable(_) | Disable(_) | Config(_))
+            || matches!(self, Log(_) | Suggest(_) | Ps(_) | Stop(_))
+    }
+
     fn execute(self) -> Result<ExitCode> {
+        #[cfg(target_os = "linux")]
+        if self.needs_the_host() && crate::doctor::is_nested() {
+            outcome::say(
+                "vfsbox: this is inside a sandbox, which hides vfsbox's settings and log; \
+                 run it in a terminal outside\n",
+            );
+            return Ok(ExitCode::from(2));
+        }
         match self {
             Self::Policy(args) => args.execute(),
             Self::Check(args) => Ok(args.execute()),

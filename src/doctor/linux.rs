@@ -16,6 +16,7 @@ const PROFILE: &str = include_str!("../../scripts/vfsbox.apparmor");
 const PACKAGED_PATH: &str = "/usr/{,local/}bin/vfsbox";
 /// The kernel keeps these empty for mounts, so a mount there hides nothing.
 const PROC_MOUNT_POINTS: &[&str] = &["/proc/sys/fs/binfmt_misc", "/proc/fs/nfsd"];
+const MOUNTS: &str = "/proc/self/mountinfo";
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 
 /// Reads a file, and says nothing if it cannot.
@@ -23,9 +24,7 @@ pub(super) const READ_DENIED: &str = "(: < denied) 2>&-";
 
 /// Looks at the host, in the light of why a launch has just failed, if one has.
 pub(super) fn checks(failure: Option<&str>) -> Vec<Check> {
-    let mounts = read("/proc/self/mountinfo");
-    let mounts: Vec<_> = mounts.lines().filter_map(Mount::parse).collect();
-    if mounts.iter().any(|mount| mount.point == "/" && mount.is_vfsbox) {
+    if is_nested() {
         return vec![Check::failed(
             "nesting",
             "this is already inside a vfsbox sandbox, which has no /dev/fuse to start another with",
@@ -33,7 +32,14 @@ pub(super) fn checks(failure: Option<&str>) -> Vec<Check> {
              add the flags to the outer vfsbox",
         )];
     }
+    let mounts = read(MOUNTS);
+    let mounts: Vec<_> = mounts.lines().filter_map(Mount::parse).collect();
     vec![kernel(), fuse(), user_namespaces(failure), proc(&mounts), inotify()]
+}
+
+/// Whether this process runs in a sandbox of vfsbox's.
+pub fn is_nested() -> bool {
+    read(MOUNTS).lines().filter_map(Mount::parse).any(|mount| mount.point == "/" && mount.is_vfsbox)
 }
 
 /// The AppArmor profile for the binary that is running.

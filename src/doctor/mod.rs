@@ -12,7 +12,7 @@ use anstyle::AnsiColor;
 use serde::Serialize;
 
 #[cfg(target_os = "linux")]
-pub use host::apparmor_profile;
+pub use host::{apparmor_profile, is_nested};
 
 use crate::audit::Log;
 use crate::error::{Context, Error, Result};

@@ -90,5 +90,8 @@ fn case_35_vfsbox_inside_vfsbox() {
         |args: &[&str]| user.sandboxed(&["--ro", VFSBOX], &[&[VFSBOX], args].concat()).run();
     nested(&["run", "touch", "ran"]).code(125).says("already inside a vfsbox sandbox");
     assert!(!user.exists("ran"));
+    for command in ["log", "suggest", "policy", "status", "ps"] {
+        nested(&[command]).code(2).says("run it in a terminal outside");
+    }
     assert!(nested(&["doctor"]).code(1).stdout.contains("already inside a vfsbox sandbox"));
 }
