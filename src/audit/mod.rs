@@ -21,6 +21,7 @@ use crate::policy::{Access, Reason, Refusal, Source};
 pub use log::{Log, Options};
 pub use read::{Run, Wanted};
 pub use recorder::Recorder;
+pub(crate) use weight::SHELLS;
 pub use weight::{Weight, by_weight};
 
 /// Names one run in the log.

@@ -3,15 +3,24 @@
 use std::path::Path;
 
 use super::{Denial, Op, Record};
-use crate::policy::{Access, Reason};
+use crate::policy::{Access, Reason, Source};
 
-const SHELLS: &[&str] = &["sh", "ash", "bash", "dash", "fish", "ksh", "zsh"];
+pub(crate) const SHELLS: &[&str] = &["sh", "ash", "bash", "dash", "fish", "ksh", "zsh"];
 /// What a shell reads when it starts, wherever the home is.
 #[rustfmt::skip]
 const START_UP: &[&str] = &[
     ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
     ".bash_completion", ".inputrc", ".kshrc", ".zshenv", ".zshrc", ".zprofile", ".zlogin",
     ".zlogout", "fish", ".hushlogin", ".sudo_as_admin_successful",
+];
+/// How the names start of programs that keep a history, and of its files.
+#[rustfmt::skip]
+const HISTORIES: &[(&str, &str)] = &[
+    ("bash", ".bash_history"), ("zsh", ".zsh_history"), ("py", ".python_history"),
+    ("node", ".node_repl_history"), ("irb", ".irb_history"), ("sqlite", ".sqlite_history"),
+    ("psql", ".psql_history"), ("mysql", ".mysql_history"), ("wget", ".wget-hsts"),
+    ("vi", ".viminf"), ("editor", ".viminf"), ("less", ".lesshs"), ("less", "lesshs"),
+    ("pager", ".lesshs"), ("pager", "lesshs"),
 ];
 /// What tools look for in every folder above the one they work in.
 #[rustfmt::skip]
@@ -37,7 +46,8 @@ pub enum Weight {
     Ordinary,
     /// Something that a program tries by habit, and does without.
     Probe,
-    /// A service that the C library asks on every program's behalf, before it reads `/etc`.
+    /// A service that the C library asks on every program's behalf, before it reads `/etc`, or a
+    /// tool's hook that is hidden so that the tool works.
     Background,
 }
 
@@ -47,12 +57,13 @@ impl Denial {
         let is_service = SERVICES.iter().any(|service| Path::new(&self.path).starts_with(service));
         match (self.access, self.reason) {
             (Access::Read, Reason::NotGranted) if is_service => Weight::Background,
+            (Access::Read, Reason::Protected) if self.source == Some(Source::DevTools) => {
+                Weight::Background
+            }
             // It only asked whether it might.
             _ if self.op == Op::Access => Weight::Ordinary,
             (_, Reason::NotGranted | Reason::ReadOnly) if self.is_probe(cwd) => Weight::Probe,
             (Access::Read, Reason::NotGranted | Reason::Redacted) => Weight::Ordinary,
-            // Asking whether a write would be allowed is not yet a write.
-            _ if self.op == Op::Access => Weight::Ordinary,
             _ => Weight::Serious,
         }
     }
@@ -70,9 +81,8 @@ impl Denial {
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let by_shell = SHELLS.contains(&self.program.as_str());
-        let is_history = ["bash", "zsh", "python", "node_repl"].iter().any(|of| {
-            name.starts_with(&format!(".{of}_history")) && self.program.get(..3) == of.get(..3)
-        });
+        let is_history = (HISTORIES.iter())
+            .any(|(program, file)| self.program.starts_with(program) && name.starts_with(file));
         let is_bytecode = path.iter().any(|name| name == "__pycache__");
         let is_above = |path: &Path| path.parent().is_some_and(|folder| cwd.starts_with(folder));
         is_history

@@ -85,7 +85,7 @@ impl<'p> Refusal<'p> {
     pub fn by(rule: Option<&'p Rule>) -> Self {
         let reason = match rule.map(|rule| (rule.effect, rule.source)) {
             None => Reason::NotGranted,
-            Some((_, Source::BuiltIn)) => Reason::Protected,
+            Some((Effect::Protect, _) | (_, Source::BuiltIn)) => Reason::Protected,
             Some((Effect::Deny, _)) => Reason::Denied,
             Some((Effect::Blank, _)) => Reason::Redacted,
             Some(_) => Reason::ReadOnly,

@@ -8,6 +8,7 @@ use super::disk::Kind;
 use super::draft::{Draft, beneath};
 use super::ecosystems::{ECOSYSTEMS, Ecosystem, Mover, UNSET};
 use super::host::Host;
+use crate::audit::SHELLS;
 use crate::policy::{Access, Effect, Rule, Source, Target};
 use crate::text::show;
 use crate::{Error, Result};
@@ -20,6 +21,13 @@ impl Ecosystem {
     fn is_named(&self, program: &str) -> bool {
         // `native` is no program's name.
         self.programs.contains(&program) || self.name == program && program != "native"
+    }
+
+    fn is_installed(&self, host: &Host) -> bool {
+        let names = self.programs.iter().chain([&self.name]);
+        let mut files = names.flat_map(|name| ["", "3"].map(|version| [name, version].concat()));
+        let dirs: Vec<_> = host.list_var("PATH").collect();
+        files.any(|file| dirs.iter().any(|dir| dir.join(&file).is_file()))
     }
 
     fn has_manifest(&self, name: &str) -> bool {
@@ -52,6 +60,14 @@ impl Ecosystem {
             to.is_absolute().then(|| if rest.is_empty() { to } else { to.join(rest) })
         });
         moved.or_else(|| self.default_place(host, path))
+    }
+
+    /// Where `paths` are for this user, with links resolved. It is for hints, which grant nothing.
+    fn places<'a>(
+        &self, host: &Host, paths: impl IntoIterator<Item = &'a &'static str>,
+    ) -> impl Iterator<Item = PathBuf> {
+        let place = |path: &&str| self.place(host, path, &|file| host.disk.read(file));
+        paths.into_iter().filter_map(place).map(|place| host.disk.trace(&place).real)
     }
 }
 
@@ -120,6 +136,15 @@ pub(super) fn named(command: &[OsString]) -> impl Iterator<Item = &'static str> 
     ECOSYSTEMS.iter().filter(is_named).map(|known| known.name)
 }
 
+/// Whether `command` is a shell with no script, which may be told to run anything.
+pub(super) fn is_open_shell(command: &[OsString]) -> bool {
+    command.split_first().is_some_and(|(program, arguments)| {
+        let name = Path::new(program).file_name().unwrap_or_default();
+        SHELLS.iter().any(|shell| name == *shell)
+            && arguments.iter().all(|word| word.as_encoded_bytes().starts_with(b"-"))
+    })
+}
+
 /// The ecosystems that the project, the command or `--tool` calls for.
 pub(super) fn active(host: &Host, request: &Request) -> Result<Vec<&'static Ecosystem>> {
     let is_asked = |known: &Ecosystem, tool: &str| known.name == tool || known.is_named(tool);
@@ -153,10 +178,12 @@ pub(super) fn active(host: &Host, request: &Request) -> Result<Vec<&'static Ecos
     }
     let files: Vec<_> = files.iter().filter_map(|name| name.to_str()).collect();
     let named: Vec<_> = named(&request.command).collect();
+    let is_open = is_open_shell(&request.command);
     let is_active = |known: &&Ecosystem| {
         request.tool.iter().any(|tool| is_asked(known, tool))
             || named.contains(&known.name)
             || files.iter().any(|name| known.has_manifest(name))
+            || is_open && known.is_installed(host)
     };
     Ok(ECOSYSTEMS.iter().filter(is_active).collect())
 }
@@ -255,15 +282,30 @@ fn writable(
 pub(super) fn covering(host: &Host, path: &Path, access: Access) -> Option<&'static str> {
     let covers = |known: &&Ecosystem| {
         let readable = known.tools.iter().chain(known.config).filter(|_| access == Access::Read);
-        readable.chain(known.caches).chain(known.scratch).any(|entry| {
-            let Some(place) = known.place(host, entry, &|file| host.disk.read(file)) else {
-                return false;
-            };
-            let place = host.disk.trace(&place).real;
+        known.places(host, readable.chain(known.caches).chain(known.scratch)).any(|place| {
             let start = place.as_os_str().as_encoded_bytes().strip_suffix(b"*");
             path.starts_with(&place)
                 || start.is_some_and(|start| path.as_os_str().as_encoded_bytes().starts_with(start))
         })
     };
     ECOSYSTEMS.iter().find(covers).map(|known| known.name)
+}
+
+/// The cache that `program` was on its way to when it made the resolved `folder`. Many tools
+/// share `~/.cache` and its like, so there only a tool's own programs count.
+pub(super) fn beneath_folder(
+    host: &Host, folder: &Path, program: &str, is_shared: bool,
+) -> Option<PathBuf> {
+    let programs = programs(&[program.into()]);
+    let is_candidate =
+        |known: &&Ecosystem| !is_shared || programs.iter().any(|program| known.is_named(program));
+    ECOSYSTEMS.iter().filter(is_candidate).find_map(|known| {
+        let mut caches = known.places(host, known.caches);
+        caches.find(|cache| cache.starts_with(folder) && cache != folder)
+    })
+}
+
+/// Whether a resolved path is a tool's configuration, which can name programs for it to run.
+pub(super) fn is_configuration(host: &Host, path: &Path) -> bool {
+    ECOSYSTEMS.iter().any(|known| known.places(host, known.config).any(|file| file == path))
 }

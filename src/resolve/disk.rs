@@ -54,7 +54,7 @@ impl Hop {
 }
 
 /// The host's files. Each name is asked about once, and nothing beneath a missing one.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Disk {
     kinds: RefCell<HashMap<OsString, Kind>>,
     spellings: RefCell<HashMap<OsString, PathBuf>>,

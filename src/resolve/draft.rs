@@ -178,6 +178,18 @@ impl<'h> Draft<'h> {
         path.ancestors().find_map(|dir| self.granted.get(dir.as_os_str())).copied()
     }
 
+    /// Runs `step` with `host` in place of the caller's surroundings.
+    pub fn on(&mut self, host: &'h Host, step: impl FnOnce(&mut Self)) {
+        let callers = std::mem::replace(&mut self.host, host);
+        step(self);
+        self.host = callers;
+    }
+
+    /// Whether a grant made so far lets a command change `path`.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.nearest(path) == Some(Effect::Write)
+    }
+
     /// Runs `grant` as the switch for its group of automatic grants says. A group that is forced
     /// off keeps its read-only parts within wider grants, or forcing it off would widen access.
     pub fn switched(&mut self, switch: &Decision, grant: impl FnOnce(&mut Self)) {

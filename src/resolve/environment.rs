@@ -7,6 +7,7 @@ use std::path::Path;
 use super::Request;
 use super::draft::Draft;
 use super::ecosystems::Ecosystem;
+use super::host::Host;
 use super::limits::Limits;
 use crate::guard::names_secret;
 use crate::policy::{Access, Case, Level, Policy, Source};
@@ -17,8 +18,8 @@ use crate::{Error, Result, os};
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 /// The caller's variables, with those that `--env` sets.
-pub(super) fn requested(draft: &Draft, request: &Request) -> Result<Variables> {
-    let mut env = draft.host.env.clone();
+pub(super) fn requested(host: &Host, request: &Request) -> Result<Variables> {
+    let mut env = host.env.clone();
     for flag in &request.env {
         match assignment(flag) {
             (name, _) if name.is_empty() => {
@@ -28,7 +29,7 @@ pub(super) fn requested(draft: &Draft, request: &Request) -> Result<Variables> {
             (_, None) => {}
         }
     }
-    env.insert("PWD".into(), super::disk::normalise(&draft.host.pwd).into());
+    env.insert("PWD".into(), super::disk::normalise(&host.pwd).into());
     Ok(env)
 }
 

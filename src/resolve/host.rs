@@ -16,7 +16,7 @@ pub(super) const KERNEL_TREES: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// Anyone can put a `.git` in these.
 const SHARED: [&str; 2] = ["/tmp", "/var/tmp"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Host {
     pub disk: Disk,
     pub env: BTreeMap<OsString, OsString>,
@@ -76,6 +76,12 @@ impl Host {
             Self { disk, env, home, account_home, homes, cwd, pwd, repositories, workspace, dirs };
         host.workspace = host.repository().unwrap_or(&host.cwd).to_owned();
         Ok(host)
+    }
+
+    /// The same surroundings as a command with the variables `env` finds them. The homes and
+    /// vfsbox's own folders stay the caller's.
+    pub fn with(&self, env: BTreeMap<OsString, OsString>) -> Self {
+        Self { env, ..self.clone() }
     }
 
     /// The root of the repository that the working directory is in, unless it is too wide to be one.

@@ -59,7 +59,8 @@ pub fn resolve(request: &Request) -> Result<Resolved> {
 /// `base` with the ecosystems that `command` names; none if it has them all.
 /// The settings are not read again.
 pub fn for_command(base: &Resolved, command: &[OsString]) -> Result<Option<Resolved>> {
-    if caches::named(command).all(|named| base.tools.iter().any(|active| active == named)) {
+    let is_active = |named| base.tools.iter().any(|active| active == named);
+    if caches::named(command).all(is_active) && !caches::is_open_shell(command) {
         return Ok(None);
     }
     let (cwd, tool) = (Some(base.cwd.clone()), base.tools.clone());
@@ -76,15 +77,26 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     let state = session.state()?;
     let decision = status::decide(request, &sources, state.switch())?;
 
+    let mut env = environment::requested(&host, request)?;
+    // Tools go by the command's variables, which `--env` may have changed.
+    let changed = (!request.env.is_empty()).then(|| host.with(env.clone()));
+
     let mut draft = Draft::new(&host);
     draft.notes.extend(sources.notes().cloned());
     let git = repository::find(&mut draft);
     protect(&mut draft, request, &sources, git.as_ref());
+    if let Some(changed) = &changed {
+        draft.on(changed, |draft| {
+            caches::expose(draft);
+            protections::add(draft);
+        });
+    }
+    let for_tools = changed.as_ref().unwrap_or(&host);
     let lines = configured::read(&mut draft, request, &sources, &state.grants)?;
     let limits = Limits::new(&draft, &sources)?;
     let sockets = configured::apply(&mut draft, &lines, &limits);
 
-    system::grant(&mut draft);
+    draft.on(for_tools, system::grant);
     // The tool server's searches run it inside.
     request.binary.as_ref().and_then(|binary| draft.grant(binary, Effect::Read, Source::System));
     git::grant_user_config(&mut draft);
@@ -94,25 +106,27 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
         let switch = sources.switch(Switch::AddCurrentWorkingDirectory);
         draft.switched(&switch, |draft| repository::grant(draft, git.as_ref()));
     }
-    let (mut ecosystems, mut missing) = (caches::active(&host, request)?, Vec::new());
+    let (mut ecosystems, mut missing) = (caches::active(for_tools, request)?, Vec::new());
     let switch = sources.switch(Switch::AllowDevToolAccess);
     if !request.no_dev_tools {
-        draft.switched(&switch, |draft| {
-            ecosystems.iter().for_each(|active| caches::grant(draft, active, &mut missing));
-            tools::grant(draft);
+        draft.on(for_tools, |draft| {
+            draft.switched(&switch, |draft| {
+                ecosystems.iter().for_each(|active| caches::grant(draft, active, &mut missing));
+                tools::grant(draft);
+            });
         });
     }
     ecosystems.retain(|_| switch.on && !request.no_dev_tools);
     let policy = draft.compile();
     draft.notes.extend(configured::idle_exceptions(&policy));
     if policy.verdict_at(cwd).level == Level::Passage && decision.on {
-        let cwd = quote_path(cwd, &host.homes[0]);
-        draft.warnings.push(format!(
-            "the working directory is not granted and looks empty; allow with --rw {cwd}"
-        ));
+        let fix = match host.is_too_wide(cwd) {
+            true => "start in a project's folder, or name what you need with --ro or --rw".into(),
+            false => format!("allow with --rw {}", quote_path(cwd, &host.homes[0])),
+        };
+        draft.warnings.push(format!("the working directory is not granted and looks empty; {fix}"));
     }
 
-    let mut env = environment::requested(&draft, request)?;
     let mut withheld = Vec::new();
     let sockets = network::undenied(&mut draft, &policy, sockets);
     let mut network = network::rules(&mut draft, request, &sources)?;

@@ -127,10 +127,24 @@ impl Resolved {
 
     /// The inactive ecosystem whose `--tool` would give `access` to a resolved path.
     pub fn tool_for(&self, path: &Path, access: Access) -> Option<&'static str> {
-        let (cwd, environment) = (Some(self.cwd.clone()), Some(self.env.clone()));
-        let host = Host::new(&Request { cwd, environment, ..Request::default() }).ok()?;
-        caches::covering(&host, path, access)
+        caches::covering(&self.host()?, path, access)
             .filter(|name| !self.tools.iter().any(|active| active == name))
+    }
+
+    /// The cache of an inactive ecosystem that `program` would make `folder` for.
+    pub fn cache_beneath(&self, folder: &Path, program: &str, is_shared: bool) -> Option<PathBuf> {
+        caches::beneath_folder(&self.host()?, folder, program, is_shared)
+            .filter(|cache| self.tool_for(cache, Access::Write).is_some())
+    }
+
+    /// Whether a resolved path is where a tool reads its configuration.
+    pub fn is_tool_configuration(&self, path: &Path) -> bool {
+        self.host().is_some_and(|host| caches::is_configuration(&host, path))
+    }
+
+    fn host(&self) -> Option<Host> {
+        let (cwd, environment) = (Some(self.cwd.clone()), Some(self.env.clone()));
+        Host::new(&Request { cwd, environment, ..Request::default() }).ok()
     }
 
     /// The files that are served without secrets that they now hold.

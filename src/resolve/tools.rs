@@ -1,5 +1,7 @@
 //! Tool directories, and what the programs in them need in order to run.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::caches::grant_inherited;
@@ -77,6 +79,30 @@ pub(super) fn grant(draft: &mut Draft) {
         grant_installation(draft, &real);
         if own.contains(&dir) {
             grant_linked_programs(draft, &real);
+        }
+    }
+    hide_rehash_hook(draft);
+}
+
+/// After each install pyenv rewrites its shims, and fails pip if it cannot. The host runs those
+/// shims, so they stay read-only, and pyenv is kept from finding the hook.
+fn hide_rehash_hook(draft: &mut Draft) {
+    let host = draft.host;
+    let root = host.path_var("PYENV_ROOT").unwrap_or_else(|| host.in_home(".pyenv"));
+    let shims = host.disk.trace(&root.join("shims"));
+    if shims.kind != Kind::Dir || draft.is_writable(&shims.real) {
+        return;
+    }
+    // A package manager keeps pyenv's own files apart from its root.
+    let mut programs = host.list_var("PATH").map(|dir| host.disk.trace(&dir.join("pyenv")));
+    let program = programs.find(|program| program.kind == Kind::File);
+    let installed = program.and_then(|program| Some(program.real.parent()?.parent()?.to_owned()));
+    for dir in BTreeSet::from_iter(installed.into_iter().chain([root])) {
+        // A refused file is still listed, so it takes the folder, unless that has other hooks.
+        let hooks = host.disk.trace(&dir.join("pyenv.d/exec"));
+        let is_rehash = |name: OsString| name.as_encoded_bytes().starts_with(b"pip-rehash");
+        if hooks.kind == Kind::Dir && host.disk.list(&hooks.real).all(is_rehash) {
+            draft.add(&hooks.real, Effect::Protect, Source::DevTools);
         }
     }
 }

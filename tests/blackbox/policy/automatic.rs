@@ -15,7 +15,9 @@ fn the_home_and_the_root_are_never_granted_automatically() {
     let user = user.env("PATH", path).env("GOCACHE", &home).env("JAVA_HOME", &home);
     user.gets(&["--tool", "go"], &["-- ~/diary", "-- ~/.git/config", "-- /var/log", "rw a"]);
     user.gets(&["-C", "/"], &["-- ~/diary", "-- /var/log"]);
-    user.inside(&["-C", ".."], "ls | grep -c diary || true").prints("0\n").says("allow with --rw");
+    user.inside(&["-C", ".."], "ls | grep -c diary || true")
+        .prints("0\n")
+        .says("a project's folder");
 }
 
 #[test]
@@ -191,4 +193,53 @@ fn gradle_is_kept_from_the_daemons_outside() {
     user.gets(&[], &["rw ~/.gradle/caches/a", "-- ~/.gradle/daemon/registry.bin"]);
     let options = "-Xmx1g -Dorg.gradle.daemon.registry.base=/tmp/gradle-daemon\n";
     user.inside(&[], "echo $GRADLE_OPTS").prints(options);
+}
+
+#[test]
+fn pyenv_does_not_find_the_hook_that_would_rewrite_its_shims() {
+    let user = Scratch::new();
+    user.mkdir("~/.pyenv/shims");
+    user.write("~/.pyenv/pyenv.d/exec/pip-rehash.bash", "");
+    let hooks = "shopt -s nullglob; set -- ~/.pyenv/pyenv.d/exec/*.bash; echo $#";
+    assert_eq!(user.inside(&["--fail-on-denial"], hooks).prints("0\n").stderr, "");
+    user.gets(&[], &["ro ~/.pyenv/shims/pip"]);
+    user.inside(&["--rw", "~/.pyenv/shims"], hooks).prints("1\n");
+    user.write("~/.pyenv/pyenv.d/exec/mine.bash", "");
+    user.inside(&[], hooks).prints("2\n");
+}
+
+#[test]
+fn variables_set_by_a_flag_move_tools_and_their_protections_but_not_vfsboxs_own() {
+    let user = Scratch::new();
+    for file in ["~/c/credentials.toml", "~/t/bin/x", "~/ca.pem", "~/.local/state/vfsbox/x"] {
+        user.write(file, "");
+    }
+    let set = |name: &str, path: &str| format!("--env={name}={}", user.abs(path));
+    let cargo = set("CARGO_HOME", "~/c");
+    user.gets(&["--tool=cargo", &cargo], &["rw ~/c/registry/a", "-- ~/.cargo/registry/a"]);
+    user.gets(&["--rw=~/c", &cargo], &["-- ~/c/credentials.toml"]);
+    user.gets(
+        &[&set("PATH", "~/t/bin"), &set("SSL_CERT_FILE", "~/ca.pem")],
+        &["ro ~/t/bin/x", "ro ~/ca.pem"],
+    );
+    user.gets(&["--tool=go", &set("GOCACHE", "~")], &["-- ~/ca.pem"]);
+    user.gets(&["--rw=~", &set("XDG_STATE_HOME", "~/s")], &["-- ~/.local/state/vfsbox/x"]);
+    user.inside(&["--tool=go", &set("GOCACHE", "~/g")], "touch $GOCACHE/a").ok();
+}
+
+#[test]
+fn a_shell_with_no_script_gets_the_ecosystems_that_are_installed() {
+    let user = Scratch::new();
+    user.write("~/bin/cargo", "");
+    user.write("~/bin/pip3", "");
+    let bin = user.abs("~/bin");
+    let user = user.env("PATH", bin);
+    let caches = |command: &[&str]| {
+        let rules = user.policy(command)["rules"].to_string();
+        [".cargo/registry", ".cache/pip", ".m2/repository"].map(|cache| rules.contains(cache))
+    };
+    assert_eq!(caches(&["/bin/bash"]), [true, true, false]);
+    assert_eq!(caches(&["zsh", "-l"]), [true, true, false]);
+    assert_eq!(caches(&["bash", "-c", "ls"]), [false; 3]);
+    assert_eq!(caches(&["bash", "script"]), [false; 3]);
 }
