@@ -1,18 +1,20 @@
 //! `vfsbox check`.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anstyle::AnsiColor;
+use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::print;
+use crate::audit::{Denial, Op};
 use crate::error::{Context, Result};
 use crate::hosts;
 use crate::policy::network::Endpoint;
 use crate::policy::{Access, Effect, Level, Reason, Source};
 use crate::resolve::{self, Finding, Place, Request, Resolved};
+use crate::suggest::{self, Table};
 use crate::text::{quote_path, show, show_json};
 
 const REFUSED: u8 = 1;
@@ -159,8 +161,11 @@ fn about_path(resolved: &Resolved, found: &Finding, access: Access) -> Answer {
         (_, Level::Writable) => format!("read-write{by}"),
     };
     let is_final = rule.is_some_and(|rule| matches!(rule.effect, Effect::Deny | Effect::Seal));
-    if refusal.is_some() && !is_final && found.place == Place::Host {
-        detail += &remedy(resolved, &found.path, access);
+    if let Some(refusal) = refusal.filter(|_| !is_final && found.place == Place::Host) {
+        let op = if found.path.exists() { Op::Open } else { Op::Create };
+        let denial = Denial::new(op, access, &found.path, refusal);
+        let advice = suggest::advise(resolved, &denial);
+        detail += &Table::of(resolved).remedy(&denial, &advice, Style::new());
     }
     Answer {
         allowed: refusal.is_none(),
@@ -168,26 +173,6 @@ fn about_path(resolved: &Resolved, found: &Finding, access: Access) -> Answer {
         rule: rule.and_then(|rule| rule.written.clone()),
         source: rule.map(|rule| rule.source),
         ..Answer::allowed(access, &detail)
-    }
-}
-
-fn remedy(resolved: &Resolved, path: &Path, access: Access) -> String {
-    let verdict = resolved.policy.verdict_at(path);
-    match resolved.tool_for(path, access).filter(|_| verdict.rule.is_none()) {
-        Some(tool) => format!("; allow with --tool {tool}"),
-        None if !resolved.limits.permit(access, path) => {
-            "; managed settings permit no grant".into()
-        }
-        // A grant needs a path that exists, and does not beat a read-only entry for the same one.
-        None if !path.exists()
-            || verdict.rule.is_some_and(|rule| rule.source <= Source::Session) =>
-        {
-            String::new()
-        }
-        None => {
-            let flag = if access == Access::Read { "--ro" } else { "--rw" };
-            format!("; allow with {flag} {}", quote_path(path, &resolved.home))
-        }
     }
 }
 

@@ -32,12 +32,8 @@ impl<'a> Goals<'a> {
         let words = words.flat_map(|word| {
             word.split(|c: char| c.is_whitespace() || "\"';&|=".contains(c)).chain([word])
         });
-        let named =
-            words.map(|word| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
-                Some(rest) => resolved.home.join(rest),
-                None => resolved.cwd.join(word),
-            });
-        Self { resolved, places, refused, named: named.map(|path| normalise(&path)).collect() }
+        let named = words.map(|word| as_path(resolved, word)).collect();
+        Self { resolved, places, refused, named }
     }
 
     /// The refusal that `denial` was only a step towards, if it was.
@@ -56,6 +52,12 @@ impl<'a> Goals<'a> {
             return Some(&*program)
                 .filter(is_beneath)
                 .map(|program| instead(program, Op::Open, Access::Read));
+        }
+        if denial.op == Op::Mkdir && !self.named.iter().any(|path| path.starts_with(folder)) {
+            let is_shared = self.places.is_too_wide(folder);
+            if let Some(cache) = self.resolved.cache_beneath(folder, &denial.program, is_shared) {
+                return Some(instead(&cache, Op::Mkdir, Access::Write));
+            }
         }
         if !matches!(denial.op, Op::Lookup | Op::Mkdir)
             || self.named.contains(folder)
@@ -97,6 +99,14 @@ impl<'a> Goals<'a> {
         let shared = if shared.ends_with(".local") { shared.join("share") } else { shared.into() };
         self.places.is_too_wide(&shared).then(|| shared.join(name))
     }
+}
+
+/// A word of the command, taken as a path.
+pub(super) fn as_path(resolved: &Resolved, word: &str) -> PathBuf {
+    normalise(&match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+        Some(rest) => resolved.home.join(rest),
+        None => resolved.cwd.join(word),
+    })
 }
 
 /// Where a shell outside the sandbox would find the command's program, with the links in its folder resolved.

@@ -5,6 +5,7 @@
 
 mod goal;
 mod grant;
+mod intent;
 mod place;
 mod summary;
 mod table;
@@ -20,10 +21,11 @@ pub use summary::{Summary, not_started};
 pub use table::Table;
 
 use self::goal::Goals;
+use self::intent::Intents;
 use self::place::Places;
 use self::vet::Vetter;
 use crate::Result;
-use crate::audit::{self, Log, Record, Weight};
+use crate::audit::{self, Denial, Log, Record, Weight};
 use crate::policy::Access;
 use crate::resolve::Resolved;
 
@@ -73,12 +75,18 @@ pub struct Hint {
 
 /// A hint for each of `records` under the policy of `resolved`, the weightiest first.
 pub fn hints(resolved: &Resolved, records: &[Record]) -> Vec<Hint> {
+    // Most runs have none, and should not pay for what follows.
+    if records.is_empty() {
+        return Vec::new();
+    }
     let places = Places::new(resolved);
     let goals = Goals::new(resolved, &places, records);
+    let intents = Intents::new(resolved, records);
     let vetter = Vetter::new(resolved, &places);
     let hint = |(weight, record): (Weight, &Record)| {
-        let goal =
-            std::iter::successors(goals.beyond(&record.denial), |step| goals.beyond(step)).last();
+        let goal = intents.behind(&record.denial).or_else(|| {
+            std::iter::successors(goals.beyond(&record.denial), |step| goals.beyond(step)).last()
+        });
         Hint {
             advice: vetter.advise(goal.as_ref().unwrap_or(&record.denial)),
             record: record.clone(),
@@ -92,6 +100,11 @@ pub fn hints(resolved: &Resolved, records: &[Record]) -> Vec<Hint> {
     merge_siblings(&mut hints[..notable], &places, &vetter);
     absorb(&mut hints[..notable]);
     hints
+}
+
+/// What can be done about `denial`, taken by itself.
+pub fn advise(resolved: &Resolved, denial: &Denial) -> Advice {
+    Vetter::new(resolved, &Places::new(resolved)).advise(denial)
 }
 
 /// The hints that are not about probes, or those that are if there are no others.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Grant;
 use crate::audit::{Denial, Op};
+use crate::os;
 use crate::policy::{Access, Source};
 use crate::resolve::{Resolved, canonical};
 
@@ -23,6 +24,8 @@ const MIXED: &[&str] = &[
     "Desktop", "Documents", "Downloads", "Pictures", "/var/tmp", "/var/lib", "/var/log",
     "/var/cache", "/usr/local", "/run/user",
 ];
+/// Where other people's homes are.
+const HOMES: &[&str] = &["/home", "/Users"];
 /// Places in the home that an installer writes together, though it stops at the first refusal.
 const INSTALLS: &[&[&str]] = &[
     &[".cargo/bin", ".cargo/.crates.toml", ".cargo/.crates2.json"],
@@ -34,6 +37,8 @@ const INSTALLS: &[&[&str]] = &[
 pub(super) struct Places<'a> {
     resolved: &'a Resolved,
     home: &'a Path,
+    /// That and the account's home, which Java and ssh use whatever `$HOME` says.
+    homes: Vec<PathBuf>,
     shared: Vec<PathBuf>,
 }
 
@@ -41,14 +46,20 @@ impl<'a> Places<'a> {
     pub fn new(resolved: &'a Resolved) -> Self {
         let home = &resolved.home;
         let moved = SHARED_VARIABLES.iter().filter_map(|name| resolved.env.get(OsStr::new(name)));
-        let shared = (SHARED.iter().map(|name| home.join(name)).chain(moved.map(PathBuf::from)))
-            .flat_map(|folder| [canonical(&folder), folder]);
-        Self { resolved, home, shared: shared.collect() }
+        let account = os::account_home().map(|home| canonical(&home)).filter(|other| other != home);
+        let homes: Vec<_> = account.into_iter().chain([home.clone()]).collect();
+        let usual = homes.iter().flat_map(|home| SHARED.iter().map(|name| home.join(name)));
+        let shared = (usual.chain(moved.map(PathBuf::from)))
+            .flat_map(|folder| [canonical(&folder), folder])
+            .collect();
+        Self { resolved, home, homes, shared }
     }
 
     /// Whether `path` is too much to propose even when a command asks for exactly that.
     pub fn is_too_wide(&self, path: &Path) -> bool {
-        self.home.starts_with(path) || self.shared.iter().any(|shared| shared.starts_with(path))
+        self.homes.iter().chain(&self.shared).any(|wide| wide.starts_with(path))
+            || path.ancestors().take(2).any(|dir| HOMES.iter().any(|homes| dir == *homes))
+            || path == "/root"
     }
 
     /// Whether a grant may grow from a name in `folder` to all of it.
@@ -65,7 +76,7 @@ impl<'a> Places<'a> {
             let is_hidden =
                 folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
             folder.parent().is_some_and(|parent| {
-                parent == self.home && is_hidden
+                is_hidden && self.homes.iter().any(|home| home == parent)
                     || self.shared.iter().any(|shared| shared == parent)
             })
         })

@@ -79,6 +79,7 @@ impl<'a> Table<'a> {
         match (beneath(self.cwd).filter(|_| !self.home.starts_with(self.cwd)), beneath(self.home)) {
             (Some(rest), _) => text::show(rest).to_string(),
             (None, Some(rest)) => text::show(&Path::new("~").join(rest)).to_string(),
+            (None, None) if path == self.home => "~".into(),
             (None, None) => text::show(path).to_string(),
         }
     }
@@ -91,18 +92,23 @@ impl<'a> Table<'a> {
         if record.dropped > 0 {
             why += &format!(", with {} more like it not recorded", record.dropped);
         }
-        let bold = Style::new().bold();
-        let fix = |grants| format!("{bold}{}{bold:#}", self.flags(grants));
+        why.extend(advice.map(|advice| self.remedy(&record.denial, advice, Style::new().bold())));
+        why
+    }
+
+    /// What follows the reason for `denial`, with its flags in `style`.
+    pub fn remedy(self, denial: &Denial, advice: &Advice, style: Style) -> String {
+        let fix = |grants| format!("{style}{}{style:#}", self.flags(grants));
         match advice {
-            Some(Advice::Propose(grants)) => format!("{why}; allow with {}", fix(grants)),
-            Some(Advice::ByHand(grant, _)) if record.denial.reason == Reason::Redacted => {
-                format!("{why}; {} gives the real file", fix(slice::from_ref(grant)))
+            Advice::Propose(grants) => format!("; allow with {}", fix(grants)),
+            Advice::ByHand(grant, _) if denial.reason == Reason::Redacted => {
+                format!("; {} gives the real file", fix(slice::from_ref(grant)))
             }
-            Some(Advice::ByHand(grant, caution)) => {
-                format!("{why}; {caution}, so only {} lifts that", fix(slice::from_ref(grant)))
+            Advice::ByHand(grant, caution) => {
+                format!("; {caution}, so only {} lifts that", fix(slice::from_ref(grant)))
             }
-            Some(Advice::Decline(objection)) => format!("{why}; {objection}"),
-            Some(Advice::Respect | Advice::Allowed) | None => why,
+            Advice::Decline(objection) => format!("; {objection}"),
+            Advice::Respect | Advice::Allowed => String::new(),
         }
     }
 

@@ -83,6 +83,9 @@ impl<'a> Vetter<'a> {
         if real.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return self.by_hand(Grant::Socket(real), Caution::Escape);
         }
+        if access == Access::Write && self.resolved.is_tool_configuration(&real) {
+            return self.by_hand(grant_of(&real, access), Caution::Escape);
+        }
         if let Some(tool) = self.tool(&real, access) {
             return Advice::Propose(vec![tool]);
         }
@@ -196,6 +199,7 @@ impl<'a> Vetter<'a> {
                     text::show(written)
                 )))
             }
+            (Effect::Protect, _) if rule.source == Source::DevTools => Some(Advice::Respect),
             (Effect::Protect | Effect::Blank, _) => {
                 Some(self.by_hand(protected(), Caution::Credentials))
             }

@@ -320,3 +320,61 @@ fn a_host_missing_from_the_list_is_proposed() {
         .inside(&["--allow-host", "example.invalid"], &format!("curl -fsm 20 http://{address}"));
     ran.fails().says(&format!("allow with --allow-host {address}"));
 }
+
+#[test]
+fn a_look_before_a_change_gets_the_grant_for_the_change() {
+    let user = Scratch::new();
+    for (command, fix) in [
+        ("cp x ~/notes/", "--rw ~/notes"),
+        ("mv x ~/notes/", "--rw ~/notes"),
+        ("ln -s x ~/notes/", "--rw ~/notes"),
+        ("sh copy.sh", "--rw ~/notes"),
+        ("sh -c 'true && install x ~/notes/'", "--rw ~/notes"),
+        ("rm ~/notes/old", "--rw ~/notes"),
+        ("sed -i s/a/b/ ~/notes/old", "--rw ~/notes"),
+        ("chmod 600 ~/notes/old", "--rw ~/notes/old"),
+        ("cp -r ~/notes .", "--ro ~/notes"),
+        ("cp -rt . ~/notes", "--ro ~/notes"),
+        ("sed s/a/b/ ~/notes/old", "--ro ~/notes/old"),
+    ] {
+        user.outside("rm -rf ~/notes; mkdir ~/notes; touch x ~/notes/old").ok();
+        user.write("copy.sh", "cp x ~/notes/\n");
+        follow_hint(&user, "", command, fix);
+    }
+}
+
+#[test]
+fn a_tools_first_folder_in_an_empty_home_names_the_tool() {
+    let user = Scratch::new();
+    user.outside("cp /bin/mkdir go").ok();
+    for (script, tool) in [
+        ("mkdir -p ~/.cargo/registry/index", "cargo"),
+        ("mkdir -p ~/.m2/repository", "maven"),
+        ("./g? -p ~/.cache/go-build", "go"),
+    ] {
+        user.write("build.sh", script);
+        follow_hint(&user, "", "sh build.sh", &format!("--tool {tool}"));
+    }
+}
+
+#[test]
+fn the_accounts_home_is_not_proposed_when_the_variable_names_another() {
+    let user = Scratch::new();
+    let home = user.outside("getent passwd $(id -u) | cut -d: -f6").ok().stdout;
+    for path in [home.trim(), "/home/someone"] {
+        let said = user.vfsbox(&["check", "--write", path]).run().code(1).stdout;
+        assert!(said.ends_with("too much to propose\n"), "{said}");
+    }
+    let file = format!("{}/.vfsbox-test-none", home.trim());
+    let said = user.vfsbox(&["check", "--write", &file]).run().code(1).stdout;
+    assert!(said.contains(&format!("allow with --rw {file} ")), "{said}");
+}
+
+#[test]
+fn an_editors_or_a_pagers_history_is_not_worth_a_word() {
+    let user = Scratch::new();
+    user.outside("cp /bin/touch vim; cp /bin/touch less").ok();
+    let script = "exec 2>&-; ./vim ~/.viminfo || ./less ~/.lesshsQ || true";
+    assert_eq!(user.inside(&[], script).ok().stderr, "");
+    user.inside(&[], "touch ~/.viminfo || true").says("1 access refused");
+}

@@ -67,6 +67,15 @@ fn check_gives_the_rule_the_target_of_a_link_and_a_fix() {
     assert_eq!(check(&["--deny", "*.pem", "a.pem"], 1), "refused  a.pem: denied by *.pem (flag)\n");
     assert!(check(&["a", "link"], 1).ends_with("/data/a: not granted; allow with --ro ~/data/a\n"));
     assert!(check(&["--write", "../.npm/a"], 1).ends_with("allow with --tool node\n"));
+    for (path, end) in [
+        ("../.npmrc", "so only --rw ~/.npmrc (first: touch ~/.npmrc) lifts that\n"),
+        ("../data/new", "allow with --rw ~/data\n"),
+        ("..", "too much to propose\n"),
+    ] {
+        let said = check(&["--write", path], 1);
+        assert!(said.ends_with(end), "{said}");
+    }
+    assert!(check(&["../none"], 1).ends_with("not granted; it does not exist\n"));
     assert!(check(&["/proc/1", "/dev/null"], 0).contains("the sandbox has its own"));
     assert!(check(&["--write", "/tmp/a"], 0).contains("the session's own /tmp"));
     check(&["--settings", "missing", "a"], 2);
