@@ -34,7 +34,6 @@ fn blank_bytes(path: &Path, mut text: Vec<u8>) -> Vec<u8> {
     if first == Some(&b'<') || path.extension().is_some_and(|end| end == "xml") {
         blank_elements(&mut text);
     } else {
-        // A Gradle script fails if a property that it names is missing.
         blank_settings(&mut text, path.extension().is_some_and(|end| end == "properties"));
     }
     blank_urls(&mut text);
@@ -57,17 +56,18 @@ fn until(text: &[u8], from: usize, stops: impl Fn(u8) -> bool) -> usize {
 
 /// Erases each line of an INI, TOML, YAML or properties file that sets a secret, commented out
 /// or not, with the lines that continue it.
-fn blank_settings(text: &mut [u8], keep_keys: bool) {
+fn blank_settings(text: &mut [u8], is_properties: bool) {
     let mut start = 0;
     while start < text.len() {
         let mut end = until(text, start, |byte| byte == b'\n');
-        if let Some(key) = secret_key(&text[start..end]) {
+        if let Some(key) = secret_key(&text[start..end], is_properties) {
             end = end_of_value(text, start..end);
             // A git section may share its line with a key.
             let header = text[start..start + key].iter().rposition(|byte| *byte == b']');
             let header = header.filter(|_| text[start..].trim_ascii_start().starts_with(b"["));
             let sign = text[start + key..end].iter().position(|byte| b"=: \t".contains(byte));
-            let kept = if keep_keys { sign.map(|at| key + at) } else { header };
+            // A Gradle script fails if a property that it names is missing.
+            let kept = if is_properties { sign.map(|at| key + at) } else { header };
             erase(&mut text[start + kept.map_or(0, |at| at + 1)..end]);
         }
         start = end + 1;
@@ -75,7 +75,7 @@ fn blank_settings(text: &mut [u8], keep_keys: bool) {
 }
 
 /// Where the name of a secret starts in a line that sets one.
-fn secret_key(line: &[u8]) -> Option<usize> {
+fn secret_key(line: &[u8], is_properties: bool) -> Option<usize> {
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     let (mut at, mut names) = (0, 0);
     let mut runs = line.chunk_by(|a, b| is_name(a) == is_name(b)).peekable();
@@ -88,7 +88,9 @@ fn secret_key(line: &[u8]) -> Option<usize> {
             // Yarn's first format, and properties, may leave the sign out.
             let unsigned = sign.is_none() && !after.is_empty() && (names == 1 || run[0] == b'_');
             let sets = !in_url && (matches!(sign, Some(b'=' | b':')) || unsigned);
-            if sets && is_secret(run) {
+            // To git this is a key's public name, but to Gradle the private key itself.
+            let is_public = !is_properties && run.eq_ignore_ascii_case(b"signingKey");
+            if sets && !is_public && is_secret(run) {
                 return Some(at);
             }
         }
@@ -100,8 +102,8 @@ fn secret_key(line: &[u8]) -> Option<usize> {
 
 fn is_secret(key: &[u8]) -> bool {
     let is = |known: &str| key.eq_ignore_ascii_case(known.as_bytes());
-    // These are switches and public names.
-    let harmless = ["always-auth", "npmAlwaysAuth", "credential", "signingKey"].into_iter().any(is);
+    // These are switches, and a section of git's.
+    let harmless = ["always-auth", "npmAlwaysAuth", "credential"].into_iter().any(is);
     !harmless && (names_secret(key) || ["key", "pass", "npmAuthIdent"].into_iter().any(is))
 }
 

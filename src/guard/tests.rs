@@ -39,6 +39,8 @@ fn secrets_go_and_the_choice_of_registry_stays() {
         ("pip.conf", "proxy = me:hunter2@r.test/\n"),
         ("config.toml", "[http]\nproxy = \"me:hunter2@r.test/\"\n"),
         ("gradle.properties", "mavenPassword=hunter2\nsigning.key hunter2\nurl=https://r.test/"),
+        ("gradle.properties", "signingKey=-----BEGIN\\n\\\nhunter2\nurl=https://r.test/"),
+        ("gradle.properties", "systemProp.sonar.login=hunter2\nstorepass=hunter2\nurl=r.test/"),
         ("settings.xml", "<s><password><![CDATA[\nhunter2]]></password><url>r.test/</url></s>"),
         ("settings.xml", "<s><httpHeaders><value>hunter2</value></httpHeaders>r.test/</s>"),
         ("settings.xml", "<s><!-- it's your <token>hunter2 --><url>r.test/</url></s>"),
