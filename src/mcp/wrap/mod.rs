@@ -75,8 +75,16 @@ pub fn wrap(file: &Path, cwd: Option<&Path>, dry_run: bool) -> Result<Changes> {
         }
         let project = entry.project.as_deref().or(cwd.as_deref()).or(config::project_of(&place));
         let origin = Origin { home: &home, project: project.filter(|dir| !home.starts_with(dir)) };
-        let mut proposal = Proposal::new(entry, local, origin)?;
-        // These reach vfsbox too, which would then miss the user's denies.
+        let mut proposal = Proposal::new(entry, local, origin, &place)?;
+        // The entry's variables reach vfsbox too, which is not confined.
+        let for_loader = |name: &&str| name.starts_with("LD_") || name.starts_with("DYLD_");
+        if let Some(name) = proposal.values("--env").find(for_loader).map(show) {
+            return Ok(Change::Invalid(format!(
+                "its {name} would load code into vfsbox itself; set it with the command \
+                 `env {name}=VALUE PROGRAM` instead"
+            )));
+        }
+        // With these it would miss the user's denies.
         let moves_settings = |name: &String| ["HOME", "XDG_CONFIG_HOME"].contains(&name.as_str());
         if local.env.iter().any(moves_settings) && user_settings.exists() {
             proposal.add("--settings", &user_settings.to_string_lossy());
@@ -159,7 +167,8 @@ fn is_wrapper(local: &Local, program: &str) -> bool {
 }
 
 fn is_named(command: &str, name: &str) -> bool {
-    Path::new(command).file_stem().is_some_and(|stem| stem == name)
+    let file = Path::new(command).file_name().and_then(|file| file.to_str());
+    file.is_some_and(|file| file.strip_suffix(".exe").unwrap_or(file) == name)
 }
 
 /// This program's absolute path. A client started from a desktop has another `PATH`.

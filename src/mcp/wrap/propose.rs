@@ -49,7 +49,8 @@ impl Origin<'_> {
 }
 
 impl Proposal {
-    pub(super) fn new(entry: &Entry, local: &Local, origin: Origin) -> Result<Self> {
+    /// The flags for an entry of the file `config`.
+    pub(super) fn new(entry: &Entry, local: &Local, origin: Origin, config: &Path) -> Result<Self> {
         let mut proposal = Self::default();
         let cwd = proposal.pin(entry.kind, local, origin);
         let pinned = cwd.clone().filter(|cwd| cwd.is_dir());
@@ -81,7 +82,11 @@ impl Proposal {
                 _ => {}
             }
         }
-        proposal.pass_variables(local, origin);
+        let env_file = local.env_file.as_ref().and_then(|file| origin.expand(file, origin.project));
+        for file in env_file.iter().cloned().chain([resolve::canonical(config)]) {
+            proposal.keep_unwritten(&file, &resolved.policy);
+        }
+        proposal.pass_variables(local, env_file);
         Ok(proposal)
     }
 
@@ -136,11 +141,19 @@ impl Proposal {
         self.notes.push(format!("{shown} {why_not}, so is not granted; add {flag} PATH by hand"));
     }
 
+    /// A server that could write a file that says how it is started could start outside next time.
+    fn keep_unwritten(&mut self, file: &Path, policy: &Policy) {
+        let verdict = policy.verdict_at(file);
+        let is_granted = self.values("--rw").any(|folder| file.starts_with(folder));
+        if verdict.level == Level::Writable || is_granted && verdict.rule.is_none() {
+            self.add("--ro", &file.to_string_lossy());
+        }
+    }
+
     /// Passes the entry's own variables, which would be withheld if they look like credentials.
-    fn pass_variables(&mut self, local: &Local, origin: Origin) {
+    fn pass_variables(&mut self, local: &Local, path: Option<PathBuf>) {
         let mut names = local.env.clone();
         if let Some(file) = &local.env_file {
-            let path = origin.expand(file, origin.project);
             match path.filter(|path| path.is_file()).and_then(|path| std::fs::read(path).ok()) {
                 Some(bytes) => names.extend(assigned_names(&encoding_rs::UTF_8.decode(&bytes).0)),
                 None => self.notes.push(format!(
@@ -150,6 +163,11 @@ impl Proposal {
             }
         }
         names.iter().for_each(|name| self.add("--env", name));
+    }
+
+    /// The values that `flag` is given.
+    pub(super) fn values(&self, flag: &'static str) -> impl Iterator<Item = &str> {
+        self.flags.iter().filter(move |(own, _)| *own == flag).filter_map(|(_, it)| it.as_deref())
     }
 
     pub(super) fn add(&mut self, flag: &'static str, value: &str) {

@@ -128,11 +128,22 @@ fn grants_come_from_arguments_but_never_lift_a_protection() {
     assert_eq!(
         line.split(" -- ").next().unwrap(),
         "mcp --name s -C HOME/project --ro HOME/srv --rw HOME/notes --rw HOME/db \
-         --env TOKEN --env DB_PASSWORD --env KEY"
+         --ro HOME/project/.env --env TOKEN --env DB_PASSWORD --env KEY"
     );
     for shown in ["--rw ~/notes", "~ holds all your files", "~/.ssh is protected"] {
         assert!(ran.stdout.contains(shown), "{ran}");
     }
+}
+
+#[test]
+fn a_server_cannot_rewrite_how_it_is_started() {
+    let user = Scratch::new();
+    let server = json!({"command": "docker.sh", "cwd": user.abs("")});
+    let (line, _) = wrapped(&user, "servers.json", "mcpServers", server);
+    assert!(line.contains("--ro HOME/project/servers.json"), "{line}");
+    let server = json!({"command": "x", "args": ["~/client"]});
+    let (line, _) = wrapped(&user, "~/client/servers.json", "mcpServers", server);
+    assert!(line.contains("--rw HOME/client --ro HOME/client/servers.json"), "{line}");
 }
 
 #[test]
@@ -152,6 +163,7 @@ fn what_cannot_be_wrapped_is_named_and_left_alone() {
         (r#"{"servers": {"s": {"command": "a", "command": "b"}}}"#, 1, "twice"),
         (r#"{"servers": {"s": {"command": "a", "args": "b"}}}"#, 1, "must be an array"),
         (r#"{"servers": {"s": {"command": "npx -y a"}}}"#, 1, "move the arguments"),
+        (r#"{"servers": {"s": {"command": "a", "env": {"LD_PRELOAD": "b"}}}}"#, 1, "vfsbox itself"),
         (r#"{"servers": {"s": {"Command": "a"}}}"#, 1, "needs a \"command\""),
         (r#"{"mcpservers": {"s": {"command": "a"}}}"#, 125, "lists no servers"),
         ("{\n\"servers\": {", 125, ".mcp.json:2"),
