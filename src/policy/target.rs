@@ -59,6 +59,9 @@ impl Target {
                 ".." => return Err("`..` cannot follow a wildcard".into()),
                 "**" if any_depth => {}
                 "**" => self.segments.push(Segment::AnyDepth),
+                _ if part.split_once("[:").is_some_and(|(_, rest)| rest.contains(":]")) => {
+                    return Err(format!("`{part}`: classes have no names; write `[0-9]`, say"));
+                }
                 _ if part.contains(['*', '?', '[']) => {
                     // Shells and git negate a set either way; the crate takes `^` for a member.
                     let glob = part.replace("[^", "[!");

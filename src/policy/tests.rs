@@ -280,4 +280,5 @@ fn a_pattern_as_people_type_it_matches_or_is_refused() {
         assert_eq!(denies(pattern, name), Ok(expected), "{pattern} on {name}");
     }
     assert!(denies("*.{pem,key", "a.pem").unwrap_err().contains("has no `}`"));
+    assert!(denies("key[[:digit:]]", "key1").unwrap_err().contains("[0-9]"));
 }

@@ -215,15 +215,16 @@ impl HostRule {
     /// Whether some host and port is allowed by both this and `other`.
     pub fn overlaps(&self, other: &Self) -> bool {
         let matches_part_of = |wide: &Self, narrow: &Self| {
+            let port = narrow.port.or(wide.port).unwrap_or_default();
             let example = match &narrow.hosts {
-                Hosts::Any => return false,
+                Hosts::Any => return wide.port.is_none_or(|own| own == port),
                 Hosts::Name(name) => Host::Name(name.clone()),
                 Hosts::Subdomains(domain) => Host::Name(format!("*.{domain}")),
                 Hosts::Range(range) => Host::Address(range.network()),
             };
-            wide.matches(&example, narrow.port.or(wide.port).unwrap_or_default())
+            wide.matches(&example, port)
         };
-        self.hosts == Hosts::Any || matches_part_of(self, other) || matches_part_of(other, self)
+        matches_part_of(self, other) || matches_part_of(other, self)
     }
 
     /// Whether it matches, as a blocked host does: a name includes its subdomains.

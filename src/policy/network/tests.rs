@@ -24,6 +24,19 @@ fn endpoint(text: &str) -> Endpoint {
     Endpoint::parse(text, 443).unwrap()
 }
 
+#[test]
+fn rules_overlap_only_where_their_ports_agree() {
+    for (pair, expected) in [
+        (["*:80", "a.test:443"], false),
+        (["*:80", "*:443"], false),
+        (["*:80", "a.test"], true),
+        (["*", "*.test:443"], true),
+    ] {
+        let [a, b] = &rules(&pair)[..] else { unreachable!() };
+        assert_eq!([a.overlaps(b), b.overlaps(a)], [expected; 2], "{pair:?}");
+    }
+}
+
 /// Whether `target` is reachable; a name is taken to be at a public address.
 fn reaches(policy: &NetworkPolicy, target: &str) -> bool {
     let target = endpoint(target);
