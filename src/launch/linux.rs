@@ -4,8 +4,6 @@ use std::ffi::OsString;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use vfsbox_linux::{Event, Sandbox, Spec};
@@ -18,10 +16,6 @@ use crate::server::{Connection, Heard, Plan, RunStatus};
 
 /// Above the ephemeral range, and no port that a development server would choose.
 const PROXY_PORT: u16 = 61080;
-
-fn exit_of(status: ExitStatus) -> Exit {
-    status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
-}
 
 fn serve(mut proxy: Proxy, listener: TcpListener, launch: &Launch) -> Result<Serving> {
     let inside = listener.try_clone().context("cannot start the proxy")?;
@@ -86,7 +80,7 @@ pub(super) fn confined(mut launch: Launch, keep_view: bool) -> Result<(Exit, Vec
             }
             Event::Readable => drop(hear()?),
             Event::ExecFailed(error) => break Exit::unstarted(&error),
-            Event::Ended(status) => break exit_of(status),
+            Event::Ended(status) => break Exit::of(status),
         }
     };
     server.finish()?;
@@ -105,7 +99,7 @@ pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
             let process = process.context("cannot watch the command")?;
             job.kill_switch.arm(move || _ = pidfd_send_signal(&process, Signal::KILL));
             let status = vfsbox_linux::wait_forwarding(&mut child);
-            status.map(exit_of).context("cannot wait for the command")
+            status.map(Exit::of).context("cannot wait for the command")
         }
         Err(error) => Ok(Exit::unstarted(&error)),
     }

@@ -76,6 +76,12 @@ impl Exit {
         }
     }
 
+    #[cfg(unix)]
+    fn of(status: std::process::ExitStatus) -> Self {
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        signal.map_or_else(|| Self::Code(status.code().unwrap_or_default()), Self::Signal)
+    }
+
     /// How a run ends whose program could not be started for this reason.
     fn unstarted(error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{NotADirectory, NotFound};

@@ -18,8 +18,8 @@ use crate::os::Link;
 use crate::resolve::Resolved;
 use crate::wire;
 
-/// How long the streams of an unconfined command may outlast it. What it left running is in no
-/// sandbox that could end, and may hold them for good.
+/// How long a command's streams may outlast it where what it left running goes on, and may hold
+/// them for good: with no sandbox, and on macOS.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) type Listener = Box<dyn FnMut(Refusal) + Send>;
@@ -63,7 +63,8 @@ pub struct Child {
     lifeline: Lifeline,
     watcher: JoinHandle<Result<Output>>,
     max_output: usize,
-    is_confined: bool,
+    /// Whether all that the command started ends with it.
+    ends_all: bool,
 }
 
 impl Child {
@@ -84,7 +85,7 @@ impl Child {
         let stdout = collect(self.stdout, self.max_output, reading.clone())?;
         let stderr = collect(self.stderr, self.max_output, reading)?;
         let output = self.watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        _ = all_read.recv_timeout(if self.is_confined { Duration::MAX } else { LINGER });
+        _ = all_read.recv_timeout(if self.ends_all { Duration::MAX } else { LINGER });
         let (stdout, stderr) = (stdout.lock().take(), stderr.lock().take());
         Ok(Output { stdout, stderr, ..output? })
     }
@@ -128,7 +129,8 @@ impl Watch {
     pub fn start(
         mut self, sent: io::Result<()>, listener: Option<Listener>, max_output: usize,
     ) -> Result<Child> {
-        let (lifeline, is_confined) = (Lifeline(Arc::clone(&self.link)), self.resolved.enabled);
+        let lifeline = Lifeline(Arc::clone(&self.link));
+        let ends_all = self.resolved.enabled && !cfg!(target_os = "macos");
         if sent.is_err() {
             lifeline.cut();
         }
@@ -153,7 +155,7 @@ impl Watch {
             lifeline,
             watcher,
             max_output,
-            is_confined,
+            ends_all,
         })
     }
 

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
@@ -26,10 +25,6 @@ use crate::policy::Policy;
 use crate::resolve::canonical;
 use crate::seatbelt::{Canary, Confinement, Network, report};
 use crate::settings::Switch;
-
-fn exit_of(status: ExitStatus) -> Exit {
-    status.signal().map_or_else(|| Exit::Code(status.code().unwrap_or_default()), Exit::Signal)
-}
 
 /// Gives how the command ended. Refusals go to the launch's own recorder, and no view is kept.
 pub(super) fn confined(mut launch: Launch, _keep_view: bool) -> Result<(Exit, Vec<Record>)> {
@@ -96,7 +91,7 @@ pub(super) fn confined(mut launch: Launch, _keep_view: bool) -> Result<(Exit, Ve
              a sandbox cannot start inside another"
         )));
     }
-    Ok((exit_of(status), Vec::new()))
+    Ok((Exit::of(status), Vec::new()))
 }
 
 fn wait(child: &mut Child, switch: &KillSwitch) -> Result<ExitStatus> {
@@ -157,7 +152,7 @@ impl<F: Fn(Denial) + Sync> Reports<'_, F> {
 
 pub(super) fn unconfined(Launch { resolved, job, .. }: Launch) -> Result<Exit> {
     match super::command(resolved, &job.command[0], job.stdin).args(&job.command[1..]).spawn() {
-        Ok(mut child) => wait(&mut child, &job.kill_switch).map(exit_of),
+        Ok(mut child) => wait(&mut child, &job.kill_switch).map(Exit::of),
         Err(error) => Ok(Exit::unstarted(&error)),
     }
 }
