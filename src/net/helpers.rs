@@ -3,7 +3,6 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -11,7 +10,6 @@ use tokio::process::Command;
 
 use crate::error::{Context, Error, Result};
 use crate::policy::network::{Origin, Secret};
-use crate::policy::{Access, Policy};
 use crate::resolve::Resolved;
 
 /// Long enough to unlock a keyring.
@@ -24,16 +22,13 @@ pub(super) struct Login {
 }
 
 pub(super) struct Helpers {
-    policy: Arc<Policy>,
-    /// Earlier runs could write it, even if this one cannot.
-    workspace: Option<PathBuf>,
+    /// The only folders that they are sought in.
+    path: Vec<PathBuf>,
 }
 
 impl Helpers {
     pub fn new(resolved: &Resolved) -> Self {
-        let workspace =
-            Some(resolved.workspace.clone()).filter(|at| !resolved.home.starts_with(at));
-        Self { policy: Arc::clone(&resolved.policy), workspace }
+        Self { path: resolved.trusted_folders(&std::env::var_os("PATH").unwrap_or_default()) }
     }
 
     pub async fn fetch(&self, origin: &Origin) -> Result<Login> {
@@ -57,24 +52,12 @@ impl Helpers {
         }
     }
 
-    /// The folders of `PATH`, with links resolved, that the command cannot change.
-    fn trusted_path(&self) -> Vec<PathBuf> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let fixed = |folder: &PathBuf| {
-            self.policy.verdict_at(folder).permits(Access::Write).is_err()
-                && !self.workspace.as_ref().is_some_and(|workspace| folder.starts_with(workspace))
-        };
-        let named = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-        named.filter(fixed).flat_map(std::fs::canonicalize).filter(fixed).collect()
-    }
-
     async fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<String> {
-        let folders = self.trusted_path();
-        let root = folders.first().and_then(|folder| folder.ancestors().last());
+        let root = self.path.first().and_then(|folder| folder.ancestors().last());
         let root = root.ok_or("the command can write every folder on PATH").context(program)?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(root).kill_on_drop(true);
-        command.env("PATH", std::env::join_paths(&folders).context(program)?);
+        command.env("PATH", std::env::join_paths(&self.path).context(program)?);
         command.env("GIT_TERMINAL_PROMPT", "0").env_remove("GIT_DIR");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().context(program)?;

@@ -147,6 +147,18 @@ impl Resolved {
         Host::new(&Request { cwd, environment, ..Request::default() }).ok()
     }
 
+    /// The folders of a `PATH`, with links resolved, in which no command can have put a program.
+    pub fn trusted_folders(&self, path: &std::ffi::OsStr) -> Vec<PathBuf> {
+        // Earlier runs could write the workspace, even if this one cannot.
+        let workspace = Some(&self.workspace).filter(|at| !self.home.starts_with(at));
+        let fixed = |folder: &PathBuf| {
+            self.policy.verdict_at(folder).permits(Access::Write).is_err()
+                && !workspace.is_some_and(|workspace| folder.starts_with(workspace))
+        };
+        let named = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+        named.filter(fixed).flat_map(fs::canonicalize).filter(fixed).collect()
+    }
+
     /// The files that are served without secrets that they now hold.
     pub fn blanked(&self) -> Vec<PathBuf> {
         let rules = self.policy.rules().iter().filter(|rule| rule.effect == Effect::Blank);

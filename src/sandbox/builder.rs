@@ -122,7 +122,7 @@ impl Builder {
     }
 
     /// The `vfsbox` binary that runs commands, of this library's version. The default is the one
-    /// beside this program, else the one on `PATH`.
+    /// beside this program, else the first on `PATH` in a folder that commands cannot write.
     pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.binary = Some(path.into());
         self

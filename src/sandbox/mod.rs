@@ -42,13 +42,19 @@ impl Sandbox {
 
     pub(crate) fn new(mut request: Request) -> Result<Self> {
         let variables = request.environment.get_or_insert_with(|| std::env::vars_os().collect());
+        let search = variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
         // It is found now, and by its real name, so that no command can put another in its place.
         request.binary = match request.binary {
             Some(path) => {
                 Some(path.canonicalize().context(format_args!("cannot find {}", show(&path)))?)
             }
-            None => find_binary(variables.get(OsStr::new("PATH"))),
+            None => std::env::current_exe().ok().and_then(|own| binary_in(own.parent()?)),
         };
+        if request.binary.is_none() {
+            // It runs unconfined, and a `PATH` often starts with `.venv/bin` or the like.
+            let folders = resolve::resolve(&request)?.trusted_folders(&search);
+            request.binary = folders.iter().find_map(|folder| binary_in(folder));
+        }
         Ok(Self { resolved: Arc::new(resolve::resolve(&request)?) })
     }
 
@@ -113,7 +119,8 @@ impl Sandbox {
     pub(crate) fn binary(&self) -> Result<&Path> {
         self.resolved.request.binary.as_deref().ok_or_else(|| {
             Error::new(
-                "cannot find the vfsbox binary; put it on PATH or name it with Builder::binary",
+                "cannot find the vfsbox binary; put it on PATH, in a folder that commands cannot \
+                 write, or name it with Builder::binary",
             )
         })
     }
@@ -126,10 +133,7 @@ impl fmt::Debug for Sandbox {
     }
 }
 
-fn find_binary(search: Option<&OsString>) -> Option<PathBuf> {
-    let beside = std::env::current_exe().ok().and_then(|own| Some(own.parent()?.to_owned()));
-    let folders = beside.into_iter().chain(search.into_iter().flat_map(std::env::split_paths));
-    let name = format!("vfsbox{}", std::env::consts::EXE_SUFFIX);
-    let mut paths = folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(&name));
-    paths.find(|path| path.is_file())?.canonicalize().ok()
+fn binary_in(folder: &Path) -> Option<PathBuf> {
+    let file = folder.join(format!("vfsbox{}", std::env::consts::EXE_SUFFIX));
+    file.canonicalize().ok().filter(|file| file.is_file())
 }

@@ -16,9 +16,13 @@ mod agent;
 mod stream;
 
 pub fn builder(user: &Scratch) -> Builder {
+    with_no_binary(user).binary(VFSBOX)
+}
+
+fn with_no_binary(user: &Scratch) -> Builder {
     let command = user.command("");
     let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
-    Sandbox::builder().environment(variables).cwd(&user.project).binary(VFSBOX).deny("**/.env")
+    Sandbox::builder().environment(variables).cwd(&user.project).deny("**/.env")
 }
 
 #[test]
@@ -137,6 +141,17 @@ fn the_binary_is_protected_and_a_wrong_one_is_an_error() {
     let error = sandbox.shell("touch ran").output().unwrap_err();
     assert!(error.to_string().contains("ended unexpectedly"), "{error}");
     user.vfsbox(&["hosted", "0.1.0"]).run().code(125).says("only the vfsbox library");
+}
+
+#[test]
+fn a_binary_that_a_command_planted_on_the_path_is_passed_over() {
+    let user = Scratch::new();
+    std::fs::copy("/bin/false", user.mkdir(".venv/bin").join("vfsbox")).unwrap();
+    let folder = std::path::Path::new(VFSBOX).parent().unwrap().display();
+    let path = format!("{}:{folder}:/usr/bin:/bin", user.abs(".venv/bin"));
+    let user = user.env("PATH", path);
+    let sandbox = with_no_binary(&user).build().unwrap();
+    assert_eq!(sandbox.shell("echo hi").output().unwrap().stdout, b"hi\n");
 }
 
 #[test]
