@@ -60,24 +60,55 @@ fn blank_settings(text: &mut [u8], is_properties: bool) {
     let mut start = 0;
     while start < text.len() {
         let mut end = until(text, start, |byte| byte == b'\n');
-        if let Some(key) = secret_key(&text[start..end], is_properties) {
+        let keys = secret_keys(&text[start..end], is_properties);
+        let inline = keys.iter().map(|&key| inline_value(&text[start..end], key));
+        if let Some(values) = inline.collect::<Option<Vec<_>>>() {
+            // The rest of the table names the registry.
+            values.into_iter().for_each(|value| erase(&mut text[start..end][value]));
+        } else {
+            let key = keys[0];
             end = end_of_value(text, start..end);
-            // A git section may share its line with a key.
-            let header = text[start..start + key].iter().rposition(|byte| *byte == b']');
-            let header = header.filter(|_| text[start..].trim_ascii_start().starts_with(b"["));
             let sign = text[start + key..end].iter().position(|byte| b"=: \t".contains(byte));
             // A Gradle script fails if a property that it names is missing.
-            let kept = if is_properties { sign.map(|at| key + at) } else { header };
+            let kept = if is_properties {
+                sign.map(|at| key + at)
+            } else {
+                end_of_preamble(&text[start..start + key])
+            };
             erase(&mut text[start + kept.map_or(0, |at| at + 1)..end]);
         }
         start = end + 1;
     }
 }
 
-/// Where the name of a secret starts in a line that sets one.
-fn secret_key(line: &[u8], is_properties: bool) -> Option<usize> {
-    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
-    let (mut at, mut names) = (0, 0);
+/// The last byte of what shares a secret's line and is no part of it: a git section's header, or a
+/// setting before a comment.
+fn end_of_preamble(before: &[u8]) -> Option<usize> {
+    let is_closed = |text: &[u8], quote| memchr::memchr_iter(quote, text).count() % 2 == 0;
+    let comment = find(before, 0, b" #")
+        .filter(|&at| is_closed(&before[..at], b'"') && is_closed(&before[..at], b'\''));
+    let header = before.iter().rposition(|byte| *byte == b']');
+    comment.or(header.filter(|_| before.trim_ascii_start().starts_with(b"[")))
+}
+
+/// The secret that `key` has in a table on one line: `registry = { url = "...", token = "..." }`.
+fn inline_value(line: &[u8], key: usize) -> Option<Range<usize>> {
+    let value = match line[until(line, key, |byte| !is_name(&byte))..].trim_ascii_start() {
+        [b'=' | b':', value @ ..] => value.trim_ascii_start(),
+        _ => return None,
+    };
+    let (quote, value) = value.split_first().filter(|(quote, _)| b"\"'".contains(quote))?;
+    let (secret, rest) = value.split_at(until(value, 0, |byte| byte == *quote || byte == b'\\'));
+    let is_member = matches!(line[..key].trim_ascii_end(), [.., b'{' | b','])
+        && matches!(rest.strip_prefix(&[*quote])?.trim_ascii(), [b'}'] | [b',' | b'}', .., b'}']);
+    let start = line.len() - value.len();
+    is_member.then_some(start..start + secret.len())
+}
+
+/// Where the name of each secret that a line sets starts.
+fn secret_keys(line: &[u8], is_properties: bool) -> Vec<usize> {
+    let bundler = line.starts_with(b"BUNDLE_") && is_bundler_login(line);
+    let (mut keys, mut at, mut names) = (Vec::from_iter(bundler.then_some(0)), 0, 0);
     let mut runs = line.chunk_by(|a, b| is_name(a) == is_name(b)).peekable();
     while let Some(run) = runs.next() {
         if is_name(&run[0]) {
@@ -91,13 +122,16 @@ fn secret_key(line: &[u8], is_properties: bool) -> Option<usize> {
             // To git this is a key's public name, but to Gradle the private key itself.
             let is_public = !is_properties && run.eq_ignore_ascii_case(b"signingKey");
             if sets && !is_public && is_secret(run) {
-                return Some(at);
+                keys.push(at);
             }
         }
         at += run.len();
     }
-    let bundler = line.starts_with(b"BUNDLE_") && is_bundler_login(line);
-    bundler.then_some(0)
+    keys
+}
+
+fn is_name(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-.".contains(byte)
 }
 
 fn is_secret(key: &[u8]) -> bool {
@@ -145,8 +179,7 @@ fn blank_elements(text: &mut [u8]) {
         if open >= comment_end && text[open..].starts_with(b"<!--") {
             comment_end = find(text, open, b"-->").unwrap_or(text.len());
         }
-        let name_end =
-            until(text, open + 1, |byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(&byte));
+        let name_end = until(text, open + 1, |byte| !is_name(&byte));
         let name = text[open + 1..name_end].to_vec();
         let tag_end = end_of_tag(text, name_end);
         at = tag_end;

@@ -38,6 +38,10 @@ fn secrets_go_and_the_choice_of_registry_stays() {
         ("pip.conf", "index-url = https://me:/hunter2@r.test/simple\n"),
         ("pip.conf", "proxy = me:hunter2@r.test/\n"),
         ("config.toml", "[http]\nproxy = \"me:hunter2@r.test/\"\n"),
+        (".bunfig.toml", "registry = { token = \"hunter2\", url = \"https://r.test/\" }\n"),
+        (".bunfig.toml", "a = { url = 'r.test/', password = 'hunter2', token = 'hunter2' }\r\n"),
+        (".bunfig.toml", "a = { password = 'b', token = \"\\\",hunter2\" }\nurl = 'r.test/'"),
+        ("uv.toml", "index-url = \"https://r.test/\" # token: hunter2\n"),
         ("gradle.properties", "mavenPassword=hunter2\nsigning.key hunter2\nurl=https://r.test/"),
         ("gradle.properties", "signingKey=-----BEGIN\\n\\\nhunter2\nurl=https://r.test/"),
         ("gradle.properties", "systemProp.sonar.login=hunter2\nstorepass=hunter2\nurl=r.test/"),
@@ -91,7 +95,7 @@ fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = S
 const CONFIG_PIECES: &[&str] = &[
     "token", "password", "key", "value", "a", "=", ":", "://", "@", "/", "?", "&", "<", ">", "</",
     "/>", "\"", "'", "\"\"\"", "[", "]", " ", "\t", "\n", "\r", "\\", "BUNDLE_", "__", "_", "é", "\0",
-    "proxy", ",", "1",
+    "proxy", ",", "1", "{", "}", " #",
 ];
 
 #[rustfmt::skip]
