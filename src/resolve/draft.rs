@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::{Hop, Kind, Trace, normalise};
 use super::host::Host;
-use crate::policy::{Case, Effect, Level, Policy, Rule, Source, Target};
+use crate::policy::{Case, Effect, Level, Policy, Rule, Segment, Source, Target};
 use crate::settings::Decision;
 use crate::text::show;
 
@@ -99,9 +99,18 @@ impl<'h> Draft<'h> {
     /// Whether a resolved path holds, or is within, something that has a built-in protection.
     pub fn is_protected(&self, path: &Path) -> bool {
         let path = Target::path(path).segments;
-        let built_in = self.rules.iter().filter(|rule| rule.source == Source::BuiltIn);
-        built_in.filter(|rule| rule.target.is_literal()).any(|Rule { target, .. }| {
-            target.segments.starts_with(&path) || path.starts_with(&target.segments)
+        let matches = |(segment, name): (&Segment, &Segment)| match (segment, name) {
+            (Segment::Glob(glob), Segment::Name(name)) => {
+                glob::Pattern::new(glob).is_ok_and(|glob| glob.matches(&name.to_string_lossy()))
+            }
+            _ => segment == name,
+        };
+        let mut built_in = self.rules.iter().filter(|rule| rule.source == Source::BuiltIn);
+        built_in.any(|Rule { target, .. }| {
+            if target.floating {
+                return path.contains(&target.segments[0]);
+            }
+            target.segments.iter().take_while(|s| **s != Segment::AnyDepth).zip(&path).all(matches)
         })
     }
 

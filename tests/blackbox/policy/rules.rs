@@ -151,6 +151,28 @@ fn no_grant_follows_a_link_that_a_command_could_have_made() {
 }
 
 #[test]
+fn a_flag_follows_no_link_to_what_a_pattern_protects() {
+    let user = Scratch::new();
+    user.git_init();
+    user.write(".git/hooks/pre-push", "");
+    user.write("sub/.vfsbox.json", "{}");
+    user.write(".claude/settings.mine.json", "{}");
+    user.mkdir(".claude/worktrees");
+    for (target, is_followed) in [
+        (".git/config", false),
+        (".git/hooks", false),
+        (".git/hooks/pre-push", false),
+        ("sub/.vfsbox.json", false),
+        (".claude/settings.mine.json", false),
+        (".claude/worktrees", true),
+    ] {
+        user.inside(&[], &format!("ln -sfT {target} out")).ok();
+        let said = if is_followed { "it is a link, so" } else { "could have made the link" };
+        user.inside(&["--rw", "out"], "true").says(said);
+    }
+}
+
+#[test]
 fn a_linked_home_works_under_both_spellings() {
     let user = Scratch::new();
     user.write("~/data/a", "a");
