@@ -115,7 +115,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         caches: &[
             ".npm", ".pnpm-store", ".local/share/pnpm/store", ".local/state/pnpm", ".yarn/berry",
             ".bun/install/cache", ".cache/node", ".cache/node-gyp", ".cache/pnpm", ".cache/yarn",
-            ".cache/deno", ".cache/ms-playwright", ".cache/electron", "?corepack",
+            ".cache/deno", ".cache/ms-playwright", ".cache/electron", ".cache/biome", "?corepack",
         ],
         scratch: &[".local/share/pnpm/_tmp_*"],
         moves: &[
@@ -153,12 +153,16 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".cache/deno", "Library/Caches/deno", "AppData/Local/deno"],
             [".cache/ms-playwright", "Library/Caches/ms-playwright", "AppData/Local/ms-playwright"],
             [".cache/electron", "Library/Caches/electron", "AppData/Local/electron/Cache"],
+            [".cache/biome", "Library/Caches/dev.biomejs.biome", "AppData/Local/biomejs/biome/cache"],
         ],
         ..NONE
     },
     Ecosystem {
         name: "python",
-        programs: &["pip", "uv", "uvx", "poetry", "pipx", "pipenv", "virtualenv", "pytest", "tox"],
+        programs: &[
+            "pip", "uv", "uvx", "poetry", "pipx", "pipenv", "virtualenv", "pytest", "tox", "pdm",
+            "pip-compile", "pip-sync", "pylint",
+        ],
         manifests: &["pyproject.toml", "requirements*.txt", "setup.py", "Pipfile"],
         tools: &[".config/pip", ".config/uv", ".local/share/uv/python", ".local/share/uv/tools"],
         config: &[
@@ -166,7 +170,11 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             ".config/pypoetry/config.toml",
         ],
         inherited: &[".python-version", "uv.toml"],
-        caches: &[".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/pipx", ".local/share/virtualenv"],
+        caches: &[
+            ".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/pipx", ".cache/virtualenv",
+            ".local/share/virtualenv", ".cache/pip-tools", ".cache/pipenv", ".local/share/virtualenvs",
+            ".cache/pdm", ".cache/black", ".cache/pylint",
+        ],
         // `.lock` arrives by rename, which only a pattern allows in a folder that is not writable.
         scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock*", ".local/share/uv/tools/.gitignore"],
         moves: &[
@@ -179,6 +187,11 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             (".cache/uv", Key(".config/uv/uv.toml", "cache-dir")),
             (".cache/pypoetry", Var("POETRY_CACHE_DIR")),
             (".cache/pypoetry", Key(".config/pypoetry/config.toml", "cache-dir")),
+            (".cache/pip-tools", Var("PIP_TOOLS_CACHE_DIR")),
+            (".cache/pipenv", Var("PIPENV_CACHE_DIR")),
+            (".cache/pdm", Var("PDM_CACHE_DIR")),
+            (".cache/black", Var("BLACK_CACHE_DIR")),
+            (".cache/pylint", Var("PYLINTHOME")),
             (".local/share/uv/python", Var("UV_PYTHON_INSTALL_DIR")),
             (".local/share/uv/tools", Var("UV_TOOL_DIR")),
         ],
@@ -192,6 +205,13 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".cache/pypoetry", "Library/Caches/pypoetry", "AppData/Local/pypoetry/Cache"],
             [".cache/pipx", "Library/Caches/pipx", "pipx/.cache"],
             [".local/share/virtualenv", "Library/Application Support/virtualenv", "AppData/Local/pypa/virtualenv"],
+            [".cache/virtualenv", "Library/Caches/virtualenv", "AppData/Local/pypa/virtualenv/Cache"],
+            [".cache/pip-tools", "Library/Caches/pip-tools", "AppData/Local/pip-tools/Cache"],
+            [".cache/pipenv", "Library/Caches/pipenv", "AppData/Local/pipenv/pipenv/Cache"],
+            [".local/share/virtualenvs", ".local/share/virtualenvs", ".virtualenvs"],
+            [".cache/pdm", "Library/Caches/pdm", "AppData/Local/pdm/pdm/Cache"],
+            [".cache/black", "Library/Caches/black", "AppData/Local/black/black/Cache"],
+            [".cache/pylint", "Library/Caches/pylint", "AppData/Local/pylint/pylint/Cache"],
         ],
         ..NONE
     },

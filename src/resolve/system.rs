@@ -11,6 +11,7 @@ const SYSTEM: &[&str] = &[
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/snap",
     "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/run/current-system",
     "/var/lib/snapd/snap", "/var/cache/fontconfig", "/home/linuxbrew/.linuxbrew",
+    "/var/lib/dpkg", "/var/lib/apt/lists", "/var/lib/rpm", "/var/lib/pacman", "/var/cache/man",
 ];
 
 /// Names in those trees that are often links out of them.

@@ -243,3 +243,20 @@ fn a_shell_with_no_script_gets_the_ecosystems_that_are_installed() {
     assert_eq!(caches(&["bash", "-c", "ls"]), [false; 3]);
     assert_eq!(caches(&["bash", "script"]), [false; 3]);
 }
+
+#[test]
+fn the_caches_of_formatters_and_less_common_installers_are_granted() {
+    let user = Scratch::new();
+    user.write("pyproject.toml", "");
+    user.write("package.json", "{}");
+    let make = "cd ~/.cache; mkdir -p {virtualenv,pip-tools,pipenv,pdm,black,pylint,biome}/x
+        mkdir -p ~/.local/share/virtualenvs/x";
+    assert_eq!(user.inside(&[], make).ok().stderr, "");
+}
+
+#[test]
+fn the_package_manager_knows_what_is_installed() {
+    let user = Scratch::new();
+    let count = "{ dpkg -l || rpm -qa || pacman -Q || true; } 2>/dev/null | wc -l";
+    user.inside(&[], count).prints(&user.outside(count).ok().stdout);
+}
