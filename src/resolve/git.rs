@@ -98,6 +98,23 @@ pub(super) fn guard(draft: &mut Draft, git: Option<&GitDirs>) {
     }
 }
 
+/// Lets the user's own grant of a hooks folder open the hooks in it, as their installers need.
+pub(super) fn open_granted_hooks(draft: &mut Draft) {
+    let is_writable = |rule: &&Rule| rule.effect == Effect::Write && rule.is_configured_grant();
+    let granted = draft.rules.iter().filter(is_writable).map(|rule| rule.target.to_path());
+    for dir in granted.filter(|dir| dir.ends_with("hooks")).collect::<Vec<_>>() {
+        if draft.host.disk.kind(&dir.with_file_name("HEAD")) == Kind::File {
+            let target = beneath(&Target::path(&dir), "*").remove(0);
+            let except = built_in(Effect::Except, dir.join("*").to_string_lossy());
+            draft.rules.push(Rule {
+                target,
+                entry: Some(Entry { list: HOOKS, index: 2 }),
+                ..except
+            });
+        }
+    }
+}
+
 fn guard_git_dir(draft: &mut Draft, dir: &Target) {
     let hooks = |index| Some(Entry { list: HOOKS, index });
     let guards = [

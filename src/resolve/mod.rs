@@ -95,6 +95,7 @@ fn resolve_from(host: Host, sources: Arc<Sources>, request: &Request) -> Result<
     let lines = configured::read(&mut draft, request, &sources, &state.grants)?;
     let limits = Limits::new(&draft, &sources)?;
     let sockets = configured::apply(&mut draft, &lines, &limits);
+    git::open_granted_hooks(&mut draft);
 
     draft.on(for_tools, system::grant);
     // The tool server's searches run it inside.

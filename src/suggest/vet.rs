@@ -169,6 +169,8 @@ impl<'a> Vetter<'a> {
             self.obstacle(path, access).or_else(|| self.obstacle(&real, access))
         {
             Some(advice)
+        } else if access == Access::Write && is_in_git_dir(&real) {
+            Some(self.by_hand(grant.clone(), Caution::Escape))
         } else if access == Access::Write
             && !real.ancestors().find(|path| path.exists()).is_some_and(os::is_writable)
         {
@@ -202,6 +204,13 @@ impl<'a> Vetter<'a> {
             (Effect::Protect, _) if rule.source == Source::DevTools => Some(Advice::Respect),
             (Effect::Protect | Effect::Blank, _) => {
                 Some(self.by_hand(protected(), Caution::Credentials))
+            }
+            // What installs a hook also moves the old one aside.
+            (Effect::ProtectWrites, Access::Write)
+                if path.parent().is_some_and(|dir| dir.ends_with("hooks"))
+                    && rule.entry.is_some() =>
+            {
+                Some(self.by_hand(Grant::folder(path.parent()?), Caution::Escape))
             }
             (Effect::ProtectWrites | Effect::Guard(_), Access::Write) => {
                 Some(self.by_hand(protected(), Caution::Escape))
@@ -237,6 +246,13 @@ impl<'a> Vetter<'a> {
 fn matches_of(pattern: &Target) -> impl Iterator<Item = Grant> + use<> {
     let found = glob::glob(&pattern.to_path().to_string_lossy()).into_iter().flatten().flatten();
     found.map(|path| grant_of(&path, Access::Write))
+}
+
+/// A grant that starts inside a git directory comes without the guards on hooks and configuration.
+fn is_in_git_dir(path: &Path) -> bool {
+    path.ancestors().any(|dir| {
+        dir.ends_with(".git") || dir.join("HEAD").is_file() && dir.join("objects").is_dir()
+    })
 }
 
 fn grant_of(path: &Path, access: Access) -> Grant {

@@ -237,6 +237,10 @@ fn what_must_not_be_proposed_is_explained_and_never_saved() {
     let settings =
         json!({"sandbox": {"userPolicy": {"filesystem": {"deniedPaths": [".env", "*.pem"]}}}});
     let file = user.settings(&settings);
+    user.outside(
+        "cd; git init -q clone; mkdir -p clone/.git/modules/lib; git init -q --bare bare.git",
+    )
+    .ok();
     for (script, why) in [
         ("cat ~/.ssh/id_ed25519", "it holds credentials"),
         ("cat ~/innocent/id_ed25519", "it holds credentials"),
@@ -245,8 +249,12 @@ fn what_must_not_be_proposed_is_explained_and_never_saved() {
         ("cat ~/other/key.pem", "*.pem"),
         ("echo x >> ~/.bashrc", "it can run code on the host"),
         ("touch .git/hooks/pre-commit", "it can run code on the host"),
+        ("touch ~/clone/.git/hooks/a.sample", "it can run code on the host"),
+        ("touch ~/clone/.git/modules/lib/index", "it can run code on the host"),
+        ("touch ~/bare.git/hooks/post-receive", "it can run code on the host"),
         ("mv .git/HEAD ~/moved", "too much to propose"),
         ("git config --global user.name x || false", "all of ~, which is too much"),
+        ("touch ~/.probe-d7161c1c6857cd3f", "all of ~, which is too much"),
         ("ls ~/.config", "too much to propose"),
         ("cat ~/.config/vfsbox/settings.json", "vfsbox's own folders"),
     ] {
@@ -265,7 +273,7 @@ fn the_flag_that_the_summary_names_lifts_a_protection() {
     user.git_init();
     for (script, flag, path) in [
         ("cat ~/.aws/config", "--ro", "~/.aws/config"),
-        ("touch .git/hooks/pre-commit", "--rw", "~/project/.git/hooks/pre-commit"),
+        ("cd .git/hooks; touch pre-push; mv pre-push{,.legacy}", "--rw", "~/project/.git/hooks"),
         ("git config core.fsmonitor x", "--rw", "~/project/.git/config"),
         ("echo >> .vscode/settings.json", "--rw", "~/project/.vscode/settings.json"),
     ] {

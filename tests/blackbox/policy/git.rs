@@ -40,6 +40,16 @@ fn git_works_from_a_subdirectory_and_the_rest_is_read_only() {
 }
 
 #[test]
+fn a_grant_of_the_hooks_folder_opens_those_hooks_alone() {
+    let user = repository();
+    user.outside("git init -q nested").ok();
+    let others = "ro nested/.git/hooks/pre-push";
+    user.gets(&["--rw", ".git/hooks"], &["rw .git/hooks/pre-push", others]);
+    user.gets(&["--rw", ".git"], &["ro .git/hooks/pre-push"]);
+    user.inside(&["--rw", ".git/hooks"], "git config core.fsmonitor evil").fails();
+}
+
+#[test]
 fn git_works_from_a_linked_worktree() {
     let user = repository();
     user.outside("git worktree add -q ../linked").ok();
