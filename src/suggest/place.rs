@@ -29,6 +29,7 @@ const HOMES: &[&str] = &["/home", "/Users"];
 /// Places in the home that an installer writes together, though it stops at the first refusal.
 const INSTALLS: &[&[&str]] = &[
     &[".cargo/bin", ".cargo/.crates.toml", ".cargo/.crates2.json"],
+    &["go/bin"],
     &[".local/share/uv/tools", ".local/bin"],
     &[".local/share/pipx", ".local/state/pipx", ".local/bin"],
 ];
@@ -180,9 +181,12 @@ impl<'a> Places<'a> {
 /// Whether `path` looks like a lock or a copy to rename. Making one beforehand would not help.
 fn is_temporary(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_marked = name
-        .split(['.', '-', '_'])
-        .any(|word| word.starts_with("tmp") || matches!(word, "lock" | "swp" | "journal" | "new"));
+    let is_random = |word: &str| word.len() >= 12 && word.bytes().all(|c| c.is_ascii_hexdigit());
+    let is_marked = name.split(['.', '-', '_']).any(|word| {
+        word.starts_with("tmp")
+            || matches!(word, "lock" | "swp" | "journal" | "new")
+            || is_random(word)
+    });
     let has_original = path.extension().is_some() && path.with_extension("").is_file();
     !path.exists() && (is_marked || has_original)
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use super::goal::on_host;
-use super::{Grant, Hint, Table, grants, hints, notable};
+use super::{Advice, Grant, Hint, Table, grants, hints, notable};
 use crate::audit::{Denial, Op, Record, Weight};
 use crate::launch::{Exit, Outcome};
 use crate::policy::{Access, Case, Reason, Refusal};
@@ -37,6 +37,7 @@ impl<'a> Summary<'a> {
         let mut hints = hints(resolved, &records);
         let has_started = matches!(outcome.exit, Exit::Code(_) | Exit::Signal(_));
         hints.truncate(if has_started { notable(&hints).len() } else { 0 });
+        drop_steps(&mut hints);
         let withheld = resolved.withheld.iter().map(|name| name.as_os_str());
         let is_missed = |name: &&OsStr| {
             resolved.limits.permit_variable(name) && belongs_to(name, &resolved.request.command)
@@ -84,6 +85,18 @@ impl Display for Summary<'_> {
         }
         Ok(())
     }
+}
+
+/// `mkdir -p` is refused at a folder and again at each above it, and one row says it all.
+fn drop_steps(hints: &mut Vec<Hint>) {
+    let mut steps = foldhash::HashSet::default();
+    for Hint { record, advice, .. } in &*hints {
+        if matches!(advice, Advice::Propose(_)) && record.denial.op == Op::Mkdir {
+            let above = Path::new(&record.denial.path).ancestors().skip(1);
+            steps.extend(above.map(|dir| (dir.to_owned(), advice.clone())));
+        }
+    }
+    hints.retain(|hint| !steps.contains(&((&hint.record.denial.path).into(), hint.advice.clone())));
 }
 
 /// Whether `command` names a variable, or the tool that it is named after: `npm` for `NPM_TOKEN`.

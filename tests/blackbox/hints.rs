@@ -386,3 +386,23 @@ fn an_editors_or_a_pagers_history_is_not_worth_a_word() {
     assert_eq!(user.inside(&[], script).ok().stderr, "");
     user.inside(&[], "touch ~/.viminfo || true").says("1 access refused");
 }
+
+#[test]
+fn the_folders_on_the_way_to_a_new_one_get_no_rows() {
+    let user = Scratch::new();
+    user.mkdir("~/.config");
+    let make =
+        "python3 -c 'import os; os.mkdir(os.sys.argv[1])' ~/.config/app || mkdir -p ~/.config/app";
+    user.inside(&[], make).says("1 access refused").says("allow with --rw ~/.config/app ");
+}
+
+#[test]
+fn a_go_install_gets_its_bin_alone() {
+    let user = Scratch::new();
+    follow_hint(
+        &user,
+        "--tool go",
+        "mkdir -p ~/go/bin",
+        "--rw ~/go/bin (first: mkdir -p ~/go/bin)",
+    );
+}
