@@ -173,7 +173,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         caches: &[
             ".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/pipx", ".cache/virtualenv",
             ".local/share/virtualenv", ".cache/pip-tools", ".cache/pipenv", ".local/share/virtualenvs",
-            ".cache/pdm", ".cache/black", ".cache/pylint",
+            ".cache/pdm", ".local/state/pdm", ".cache/black", ".cache/pylint",
         ],
         // `.lock` arrives by rename, which only a pattern allows in a folder that is not writable.
         scratch: &[".local/share/uv/tools/.tmp*", ".local/share/uv/tools/.lock*", ".local/share/uv/tools/.gitignore"],
@@ -210,6 +210,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             [".cache/pipenv", "Library/Caches/pipenv", "AppData/Local/pipenv/pipenv/Cache"],
             [".local/share/virtualenvs", ".local/share/virtualenvs", ".virtualenvs"],
             [".cache/pdm", "Library/Caches/pdm", "AppData/Local/pdm/pdm/Cache"],
+            [".local/state/pdm", "Library/Logs/pdm", "AppData/Local/pdm/pdm/Logs"],
             [".cache/black", "Library/Caches/black", "AppData/Local/black/black/Cache"],
             [".cache/pylint", "Library/Caches/pylint", "AppData/Local/pylint/pylint/Cache"],
         ],

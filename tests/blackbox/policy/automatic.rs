@@ -250,7 +250,7 @@ fn the_caches_of_formatters_and_less_common_installers_are_granted() {
     user.write("pyproject.toml", "");
     user.write("package.json", "{}");
     let make = "cd ~/.cache; mkdir -p {virtualenv,pip-tools,pipenv,pdm,black,pylint,biome}/x
-        mkdir -p ~/.local/share/virtualenvs/x";
+        mkdir -p ~/.local/{share/virtualenvs,state/pdm}/x";
     assert_eq!(user.inside(&[], make).ok().stderr, "");
 }
 
