@@ -84,8 +84,12 @@ impl Denial {
         let is_history = (HISTORIES.iter())
             .any(|(program, file)| self.program.starts_with(program) && name.starts_with(file));
         let is_bytecode = path.iter().any(|name| name == "__pycache__");
+        // Whatever draws text tries to bring it up to date.
+        let is_font_cache = (path.ancestors())
+            .any(|dir| dir.ends_with(".cache/fontconfig") || dir.ends_with(".fontconfig"));
         let is_above = |path: &Path| path.parent().is_some_and(|folder| cwd.starts_with(folder));
         is_history
+            || is_font_cache
             || self.is_search_for_program()
             || is_bytecode && self.program.starts_with("py")
             || self.access == Access::Read

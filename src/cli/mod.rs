@@ -149,8 +149,21 @@ fn parse() -> Result<Command, clap::Error> {
     let mut words = std::env::args_os().skip(1).peekable();
     match words.peek().is_some_and(|word| word == "run").then(|| Run::try_parse_from(words)) {
         Some(Ok(Run { args })) => Ok(Command::Run(args)),
-        _ => Cli::try_parse().map(|cli| cli.command),
+        _ => Cli::try_parse().map(|cli| cli.command).map_err(point_to_run),
     }
+}
+
+/// A first word that is none of vfsbox's commands is most likely a program to run.
+fn point_to_run(mut usage: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue};
+    if let Some(ContextValue::String(word)) = usage.get(ContextKind::InvalidSubcommand)
+        && std::env::args_os().nth(1).is_some_and(|first| first == word.as_str())
+    {
+        let tip =
+            format!("to run a program in the sandbox: vfsbox run {} ...", crate::text::quote(word));
+        usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    usage
 }
 
 /// Runs the command line of this process.

@@ -87,16 +87,23 @@ impl Display for Summary<'_> {
     }
 }
 
-/// `mkdir -p` is refused at a folder and again at each above it, and one row says it all.
+/// A program looks at a path before it writes, and `mkdir -p` is refused at each folder on its way.
+/// Where the fix is the same, the last refusal says it all.
 fn drop_steps(hints: &mut Vec<Hint>) {
     let mut steps = foldhash::HashSet::default();
-    for Hint { record, advice, .. } in &*hints {
-        if matches!(advice, Advice::Propose(_)) && record.denial.op == Op::Mkdir {
-            let above = Path::new(&record.denial.path).ancestors().skip(1);
-            steps.extend(above.map(|dir| (dir.to_owned(), advice.clone())));
+    for Hint { record: Record { denial, .. }, advice, .. } in &*hints {
+        if matches!(advice, Advice::Propose(_)) && denial.access == Access::Write {
+            let path = Path::new(&denial.path);
+            let step = |path: &Path, access| (path.to_owned(), access, advice.clone());
+            steps.insert(step(path, Access::Read));
+            for above in path.ancestors().skip(1).filter(|_| denial.op == Op::Mkdir) {
+                steps.extend([step(above, Access::Read), step(above, Access::Write)]);
+            }
         }
     }
-    hints.retain(|hint| !steps.contains(&((&hint.record.denial.path).into(), hint.advice.clone())));
+    hints.retain(|Hint { record: Record { denial, .. }, advice, .. }| {
+        !steps.contains(&((&denial.path).into(), denial.access, advice.clone()))
+    });
 }
 
 /// Whether `command` names a variable, or the tool that it is named after: `npm` for `NPM_TOKEN`.
@@ -119,14 +126,17 @@ fn belongs_to(variable: &OsStr, command: &[OsString]) -> bool {
 
 /// Why the command did not start, if it did not.
 pub fn not_started(resolved: &Resolved, outcome: &Outcome) -> Option<String> {
-    let name = text::show(resolved.request.command.first()?);
+    let program = resolved.request.command.first()?;
+    let name = text::show(program);
     let problem = match outcome.exit {
         Exit::NotFound => "not found",
         Exit::NotExecutable => "cannot be executed",
         Exit::Code(_) | Exit::Signal(_) => return None,
     };
     let Some(found) = on_host(resolved).filter(|_| resolved.enabled) else {
-        return Some(format!("{name}: {problem}"));
+        let is_line = outcome.exit == Exit::NotFound && needs_a_shell(&program.to_string_lossy());
+        let fix = if is_line { "; for a line of shell, use vfsbox run -c 'LINE'" } else { "" };
+        return Some(format!("{name}: {problem}{fix}"));
     };
     let (table, real) = (Table::of(resolved), canonical(&found));
     let refusal = |path: &Path| {
@@ -153,4 +163,12 @@ pub fn not_started(resolved: &Resolved, outcome: &Outcome) -> Option<String> {
         }
         None => format!("{name}: {problem}"),
     })
+}
+
+/// Whether `word` is something that a shell would understand, rather than a program's name.
+fn needs_a_shell(word: &str) -> bool {
+    matches!(
+        word,
+        "cd" | "source" | "export" | "set" | "type" | "command" | "ulimit" | "for" | "if"
+    ) || word.contains([' ', '=', ';', '|', '&'])
 }

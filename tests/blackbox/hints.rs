@@ -388,12 +388,14 @@ fn an_editors_or_a_pagers_history_is_not_worth_a_word() {
 }
 
 #[test]
-fn the_folders_on_the_way_to_a_new_one_get_no_rows() {
+fn the_steps_towards_a_write_get_no_rows() {
     let user = Scratch::new();
     user.mkdir("~/.config");
     let make =
         "python3 -c 'import os; os.mkdir(os.sys.argv[1])' ~/.config/app || mkdir -p ~/.config/app";
     user.inside(&[], make).says("1 access refused").says("allow with --rw ~/.config/app ");
+    user.mkdir("~/notes");
+    user.inside(&[], "touch x; mv x ~/notes").says("1 access refused").says("--rw ~/notes");
 }
 
 #[test]
@@ -405,4 +407,11 @@ fn a_go_install_gets_its_bin_alone() {
         "mkdir -p ~/go/bin",
         "--rw ~/go/bin (first: mkdir -p ~/go/bin)",
     );
+}
+
+#[test]
+fn a_stale_font_cache_is_not_worth_a_word() {
+    let user = Scratch::new();
+    let script = "mkdir -p ~/.cache/fontconfig ~/.fontconfig 2>&- || true";
+    assert_eq!(user.inside(&["--tool", "python"], script).ok().stderr, "");
 }

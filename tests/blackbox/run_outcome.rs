@@ -33,7 +33,11 @@ fn a_program_that_does_not_start_says_why() {
     user.outside("mkdir ~/tools; cp /bin/true ~/tools/t; ln -s ~/tools/t link; touch plain").ok();
     user.outside("echo '#!/no/such' > script; chmod +x script").ok();
     let run = |program: &str| user.sandboxed(&[], &[program]).run();
-    run("no-such-program").code(127).says("no-such-program: not found");
+    run("no-such-program").code(127).says("no-such-program: not found\n");
+    for line in ["cargo test", "cd", "NAME=value"] {
+        run(line).code(127).says("use vfsbox run -c");
+    }
+    user.vfsbox(&["cargo", "test"]).run().code(2).says("vfsbox run cargo ...");
     run("./plain").code(126).says("cannot be executed");
     run("./script").code(127).says("interpreter");
     for program in ["../tools/t", "./link"] {
