@@ -88,7 +88,8 @@ fn the_file_api_and_a_command_get_the_same_from_the_same_random_operations() {
         let ((ours, sandbox), (theirs, _)) = (world(), world());
         let files = sandbox.files().unwrap();
         let flags = ["--deny", "**/.env", "--ro", "ro", "--deny", "no", "--tool", "node"];
-        let mut shell: Shell = theirs.shell(&flags);
+        // A bare shell would get the caches of every installed tool.
+        let mut shell = Shell::start(&mut theirs.sandboxed(&flags, &["env", "bash"]));
         let mut random = fastrand::Rng::with_seed(seed as u64);
         for step in 0..300 {
             let (path, kind) = (random_path(&mut random), random.u8(..4));
