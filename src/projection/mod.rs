@@ -55,8 +55,6 @@ pub struct Entry {
     pub path: PathBuf,
     /// The host's attributes.
     pub metadata: Metadata,
-    /// The length of its content. A folder has none.
-    pub len: u64,
     /// It is a folder in which nothing may be created. ProjFS has no veto for that, so its access
     /// list must say so.
     pub is_closed: bool,
@@ -164,9 +162,8 @@ impl Provider {
         if !metadata.is_dir() && !metadata.is_file() {
             return Err(ErrorKind::NotFound.into());
         }
-        let len = if metadata.is_dir() { 0 } else { metadata.len() };
         let path = self.layout.in_view(&place.host).ok_or(ErrorKind::NotFound)?;
-        Ok(Entry { path, len, is_closed: metadata.is_dir() && level <= Level::ReadOnly, metadata })
+        Ok(Entry { path, is_closed: metadata.is_dir() && level <= Level::ReadOnly, metadata })
     }
 
     /// What to put in a placeholder. A denied file has one too, so that git sees no deletion; its

@@ -97,7 +97,7 @@ impl Run {
         let entry = self.provider.describe(&self.at(name))?;
         let mut content = String::new();
         self.provider.read(&self.at(name))?.read_to_string(&mut content)?;
-        assert_eq!(entry.len, content.len() as u64);
+        assert_eq!(entry.metadata.len(), content.len() as u64);
         write(&self.in_view(name), &content);
         Ok(content)
     }

@@ -29,8 +29,8 @@ impl Answers {
     }
 }
 
-fn item(Entry { path, metadata, len, is_closed }: Entry) -> Item {
-    Item { path, metadata, len, is_closed }
+fn item(Entry { path, metadata, is_closed }: Entry) -> Item {
+    Item { path, metadata, is_closed }
 }
 
 impl Source for Answers {

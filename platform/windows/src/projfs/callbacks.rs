@@ -105,7 +105,7 @@ fn basic_info(item: &Item) -> PRJ_FILE_BASIC_INFO {
         | FILE_ATTRIBUTE_ARCHIVE;
     PRJ_FILE_BASIC_INFO {
         IsDirectory: found.is_dir().into(),
-        FileSize: item.len as i64,
+        FileSize: if found.is_dir() { 0 } else { found.len() as i64 },
         CreationTime: found.creation_time() as i64,
         LastAccessTime: found.last_access_time() as i64,
         LastWriteTime: found.last_write_time() as i64,

@@ -40,10 +40,8 @@ pub struct Call {
 pub struct Item {
     /// Relative to the root, in the case to show.
     pub path: PathBuf,
-    /// Its kind, times and attributes.
+    /// Its kind, length, times and attributes.
     pub metadata: Metadata,
-    /// The length of its content.
-    pub len: u64,
     /// The container may only read it, and so create nothing in it.
     pub is_closed: bool,
 }
