@@ -29,7 +29,7 @@ pub const BUNDLE_VARIABLES: [&str; 13] = [
     "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
 ];
 
-/// The cryptography behind every TLS connection and random value.
+/// The cryptography behind every TLS connection.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but is small and builds anywhere"

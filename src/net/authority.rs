@@ -4,9 +4,9 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use lru::LruCache;
 use parking_lot::Mutex;
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
@@ -36,16 +36,10 @@ impl Authority {
     }
 
     /// This authority and all that the user trusts, as PEM: most tools take just one file.
-    pub fn bundle(&self) -> Vec<u8> {
-        let mut bundle = Vec::new();
-        for certificate in [self.issuer.der()].into_iter().chain(tls::user_roots()) {
-            bundle.extend(b"-----BEGIN CERTIFICATE-----\n");
-            for line in certificate.chunks(48) {
-                bundle.extend(BASE64_STANDARD.encode(line).bytes().chain([b'\n']));
-            }
-            bundle.extend(b"-----END CERTIFICATE-----\n");
-        }
-        bundle
+    pub fn bundle(&self) -> String {
+        let all = [self.issuer.der()].into_iter().chain(tls::user_roots());
+        let all: Vec<_> = all.map(|der| Pem::new("CERTIFICATE", &**der)).collect();
+        pem::encode_many_config(&all, EncodeConfig::new().set_line_ending(LineEnding::LF))
     }
 
     /// The server side of TLS, with a certificate for `host`.

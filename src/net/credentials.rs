@@ -12,7 +12,6 @@ use super::authority::Authority;
 use super::gate::Failure;
 use super::helpers::{Helpers, Login};
 use super::mask::Mask;
-use crate::dial::tls;
 use crate::error::{Context, Result};
 use crate::policy::network::{Credential, Endpoint, Origin, Secret};
 use crate::resolve::Resolved;
@@ -127,8 +126,7 @@ impl Entry {
 
 fn stand_in() -> Result<String> {
     let mut random = [0; 24];
-    let filled = tls::provider().secure_random.fill(&mut random).map_err(rustls::Error::from);
-    filled.context("cannot make a stand-in")?;
+    getrandom::fill(&mut random).context("cannot make a stand-in")?;
     Ok(format!("vfsbox_{}", BASE64_URL_SAFE_NO_PAD.encode(random)))
 }
 

@@ -24,8 +24,7 @@ pub fn duplicate_stdin() -> io::Result<Owned> {
 /// once, so the child connects over loopback, and proves who it is with a password.
 pub fn spawn_linked(mut command: Command, stdin: Owned) -> io::Result<(Child, Link)> {
     let mut random = [0; 16];
-    let source = crate::dial::tls::provider().secure_random;
-    source.fill(&mut random).map_err(|_| io::Error::other("no random bytes"))?;
+    getrandom::fill(&mut random).map_err(io::Error::other)?;
     let password = format!("{:032x}", u128::from_ne_bytes(random));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     listener.set_nonblocking(true)?;
