@@ -84,7 +84,7 @@ fn blank_settings(text: &mut [u8], is_properties: bool) {
 /// The last byte of what shares a secret's line and is no part of it: a git section's header, or a
 /// setting before a comment.
 fn end_of_preamble(before: &[u8]) -> Option<usize> {
-    let is_closed = |text: &[u8], quote| memchr::memchr_iter(quote, text).count() % 2 == 0;
+    let is_closed = |text: &[u8], quote| memchr::memchr_iter(quote, text).count().is_multiple_of(2);
     let comment = find(before, 0, b" #")
         .filter(|&at| is_closed(&before[..at], b'"') && is_closed(&before[..at], b'\''));
     let header = before.iter().rposition(|byte| *byte == b']');
