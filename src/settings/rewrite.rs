@@ -55,7 +55,7 @@ pub fn update(
 }
 
 /// Puts a file with this content at an absolute path, with the owner and mode of the one there.
-pub(super) fn replace(target: &Path, content: &[u8]) -> Result<()> {
+pub(crate) fn replace(target: &Path, content: &[u8]) -> Result<()> {
     let folder = target.parent().unwrap_or(target);
     dirs::create_private(folder)?;
     write(folder, target, content).context(format_args!("cannot write {}", show(target)))

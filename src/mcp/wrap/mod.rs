@@ -84,9 +84,11 @@ pub fn wrap(file: &Path, cwd: Option<&Path>, dry_run: bool) -> Result<Changes> {
                  `env {name}=VALUE PROGRAM` instead"
             )));
         }
-        // With these it would miss the user's denies.
-        let moves_settings = |name: &String| ["HOME", "XDG_CONFIG_HOME"].contains(&name.as_str());
-        if local.env.iter().any(moves_settings) && user_settings.exists() {
+        // With these it would miss the user's denies, even those that are added later.
+        if proposal.values("--env").any(|name| ["HOME", "XDG_CONFIG_HOME"].contains(&name)) {
+            if !dry_run && !user_settings.exists() {
+                rewrite::replace(&user_settings, b"{}\n")?;
+            }
             proposal.add("--settings", &user_settings.to_string_lossy());
         }
         local.wrap(&program, &words(entry, local, &proposal));

@@ -149,10 +149,16 @@ fn a_server_cannot_rewrite_how_it_is_started() {
 #[test]
 fn a_server_with_its_own_home_keeps_the_users_settings() {
     let user = Scratch::new();
-    user.settings("{}");
-    let server = json!({"command": "x", "env": {"HOME": "/elsewhere"}});
-    let (line, _) = wrapped(&user, ".mcp.json", "mcpServers", server);
-    assert!(line.contains("--settings HOME/.config/vfsbox/settings.json"), "{line}");
+    let settings = "~/.config/vfsbox/settings.json";
+    let wrap_with = |server| {
+        let (line, _) = wrapped(&user, ".mcp.json", "mcpServers", server);
+        assert!(line.contains("--settings HOME/.config/vfsbox/settings.json"), "{line}");
+        user.read(settings)
+    };
+    assert_eq!(wrap_with(json!({"command": "x", "env": {"HOME": "/elsewhere"}})), "{}\n");
+    user.write(settings, "{} // mine");
+    user.write("vars", "XDG_CONFIG_HOME=/elsewhere\n");
+    assert_eq!(wrap_with(json!({"command": "x", "envFile": user.abs("vars")})), "{} // mine");
 }
 
 #[test]
