@@ -24,6 +24,6 @@ pub use error::{Error, Result};
 pub use keeper::{Keeper, Namespaces, maps_all_ids};
 pub use mounts::Layout;
 pub use network::socket_beside;
-pub use process::become_daemon;
+pub use process::{become_daemon, set_patient};
 pub use sandbox::{Event, Sandbox, Spec};
 pub use signals::{hear_children, wait_forwarding};

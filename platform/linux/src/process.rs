@@ -110,3 +110,15 @@ pub fn become_daemon(name: &CStr) -> Result<()> {
     }
     SigSet::empty().thread_set_mask().step("unblock signals")
 }
+
+/// Says whether waking the calling thread leaves a busy CPU to its task. Its share of the CPU stays
+/// the same. A thread that the user gave an idle or real-time policy keeps that.
+pub fn set_patient(patient: bool) {
+    let policy = if patient { libc::SCHED_BATCH } else { libc::SCHED_OTHER };
+    // SAFETY: all zeros is a valid `sched_param`, and the calls only read it.
+    unsafe {
+        if matches!(libc::sched_getscheduler(0), libc::SCHED_BATCH | libc::SCHED_OTHER) {
+            libc::sched_setscheduler(0, policy, &std::mem::zeroed());
+        }
+    }
+}

@@ -12,6 +12,7 @@ use fuser::{INodeNo, InitFlags, Notifier, Session, SessionACL};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::pacer::Device;
+use super::seats::{Manner, Seats};
 use super::{Served, Witness, handlers, spawn};
 use crate::view::View;
 use crate::view::coherence::{Kernel, Stale};
@@ -39,8 +40,8 @@ impl Served {
         let allowed = sched_getaffinity(None)?;
         let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
         let threads = (cpus.len() + 2).min(12);
-        let served =
-            Self::new(view, Some(Device { fd: device.try_clone()?, cpus, confine }), witness);
+        let paced = Device { fd: device.try_clone()?, seats: Seats::new(cpus, place) };
+        let served = Self::new(view, Some(paced), witness);
         let mut config = fuser::Config::default();
         config.n_threads = Some(threads);
         // The kernel lets only this user in. Root's commands may change their user.
@@ -61,11 +62,12 @@ impl Served {
     }
 }
 
-fn confine(cpus: &[usize]) {
+fn place(cpus: &[usize], manner: Manner) {
     let mut set = CpuSet::new();
     cpus.iter().for_each(|cpu| set.set(*cpu));
     // Only speed depends on it.
     let _ = sched_setaffinity(None, &set);
+    vfsbox_linux::set_patient(manner == Manner::Patient);
 }
 
 #[derive(Debug)]

@@ -6,6 +6,8 @@ mod handlers;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod mount;
 mod pacer;
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS cannot keep a thread to a CPU"))]
+mod seats;
 
 use std::io;
 

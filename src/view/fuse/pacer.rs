@@ -6,6 +6,9 @@
 //!
 //! The caller needs waking too, unless it is answered from its own CPU and no other is idle. So
 //! while requests come thick and fast, a machine with very few CPUs gets a thread seated on each.
+//!
+//! When other work crowds the CPUs, polling only takes time from it. Then the seated threads sleep.
+//! A request wakes them all, and the one on the caller's CPU runs as soon as the caller blocks.
 
 use std::cell::Cell;
 use std::os::fd::OwnedFd;
@@ -15,6 +18,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::seats::{Manner, Seats};
 use crate::view::Thread;
 
 /// How long a thread polls after the last request.
@@ -23,28 +27,24 @@ const POLL: Duration = Duration::from_micros(150);
 const TICK: Duration = Duration::from_millis(1);
 /// With this many requests in a tick, seats are taken.
 const RUSH: u64 = 24;
-/// More seats than this would burn more CPUs than they are worth.
-const MAX_SEATS: usize = 2;
 /// A yield that takes this long has let the caller run, so the caller is on this CPU.
 const SWITCH: Duration = Duration::from_micros(2);
 /// How long a lone caller's request is left to the thread on its own CPU.
 const COURTESY: Duration = Duration::from_micros(50);
-/// How long polling stops once it has kept a request waiting for a CPU. A sleeper gets one sooner.
-const BACK_OFF: Duration = Duration::from_millis(100);
+/// A yield that takes this long has met other work that wants the whole CPU.
+const HOG: Duration = Duration::from_millis(1);
+/// How long the CPUs count as crowded once other work has kept a polling thread waiting.
+const CROWDED: Duration = Duration::from_millis(300);
 
 thread_local! {
     static IS_READER: Cell<bool> = const { Cell::new(false) };
-    static SEAT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// What there is to poll, and where.
 #[derive(Debug)]
 pub struct Device {
     pub fd: OwnedFd,
-    /// The CPUs that this process may use.
-    pub cpus: Vec<usize>,
-    /// Keeps the calling thread to some of them.
-    pub confine: fn(&[usize]),
+    pub seats: Seats,
 }
 
 #[derive(Debug)]
@@ -54,14 +54,15 @@ pub struct Pacer {
     /// Some thread is in, or on its way to, fuser's read of the device.
     reading: AtomicBool,
     polling: AtomicUsize,
+    /// Threads that sleep in their seats.
+    napping: AtomicUsize,
     started: AtomicU64,
     /// The latest caller, and the count of requests when it took over from another.
     caller: (AtomicU32, AtomicU64),
-    seats: Vec<AtomicBool>,
     rush: AtomicBool,
     born: Instant,
     /// In milliseconds since `born`.
-    backing_off_until: AtomicU64,
+    crowded_until: AtomicU64,
     /// Held by the spare thread that is next in line.
     standby: Mutex<()>,
     /// The standby has stopped looking, since nothing is happening.
@@ -75,24 +76,27 @@ pub struct Turn<'a>(&'a Pacer);
 
 impl Device {
     fn has_request(&self) -> bool {
-        poll(&mut [PollFd::new(&self.fd, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
+        self.gets_request(Duration::ZERO)
+    }
+
+    fn gets_request(&self, within: Duration) -> bool {
+        let within = Timespec::try_from(within).unwrap_or_default();
+        poll(&mut [PollFd::new(&self.fd, PollFlags::IN)], Some(&within)) != Ok(0)
     }
 }
 
 impl Pacer {
     pub fn new(device: Option<Device>) -> Self {
-        let cpus = device.as_ref().map(|device| device.cpus.len());
-        let seats = cpus.filter(|cpus| (2..=MAX_SEATS).contains(cpus)).unwrap_or(0);
         Self {
             device,
             reading: false.into(),
             polling: 0.into(),
+            napping: 0.into(),
             started: 0.into(),
             caller: Default::default(),
-            seats: (0..seats).map(|_| false.into()).collect(),
             rush: false.into(),
             born: Instant::now(),
-            backing_off_until: 0.into(),
+            crowded_until: 0.into(),
             standby: Mutex::default(),
             dozing: false.into(),
             called: Mutex::default(),
@@ -103,9 +107,7 @@ impl Pacer {
     /// Starts on a request that `caller` waits for, or that nobody does.
     pub fn turn(&self, caller: Option<Thread>) -> Turn<'_> {
         let count = self.started.fetch_add(1, SeqCst);
-        if IS_READER.take() {
-            self.reading.store(false, SeqCst);
-        }
+        self.cease_reading();
         if caller.is_some_and(|caller| self.caller.0.swap(caller, SeqCst) != caller) {
             self.caller.1.store(count, SeqCst);
         }
@@ -121,36 +123,34 @@ impl Pacer {
         IS_READER.get()
     }
 
+    fn cease_reading(&self) {
+        if IS_READER.take() {
+            self.reading.store(false, SeqCst);
+        }
+    }
+
+    /// Whether a request would wake a thread.
+    fn has_sleeper(&self) -> bool {
+        self.reading.load(SeqCst) || self.napping.load(SeqCst) > 0
+    }
+
     fn is_attended(&self) -> bool {
-        self.reading.load(SeqCst) || self.polling.load(SeqCst) > 0
+        self.has_sleeper() || self.polling.load(SeqCst) > 0
     }
 
-    fn is_backing_off(&self) -> bool {
-        (self.born.elapsed().as_millis() as u64) < self.backing_off_until.load(SeqCst)
+    fn note_crowd(&self) {
+        self.crowded_until.store((self.born.elapsed() + CROWDED).as_millis() as u64, SeqCst);
     }
 
-    fn free_seats(&self) -> impl Iterator<Item = usize> {
-        (0..self.seats.len()).filter(|seat| !self.seats[*seat].load(SeqCst))
-    }
-
-    fn take_seat(&self, device: &Device) {
-        if SEAT.get().is_none() && self.rush.load(SeqCst) {
-            SEAT.set(self.free_seats().find(|seat| !self.seats[*seat].swap(true, SeqCst)));
-            SEAT.get().inspect(|seat| (device.confine)(&[device.cpus[*seat]]));
-        }
-    }
-
-    fn leave_seat(&self, device: &Device) {
-        if let Some(seat) = SEAT.take() {
-            (device.confine)(&device.cpus);
-            self.seats[seat].store(false, SeqCst);
-        }
+    /// For how much longer the CPUs count as crowded.
+    fn crowd(&self) -> Option<Duration> {
+        Duration::from_millis(self.crowded_until.load(SeqCst)).checked_sub(self.born.elapsed())
     }
 
     /// Whether each CPU has its thread, and one caller has had the view to itself for a while.
-    fn is_courteous(&self) -> bool {
+    fn is_courteous(&self, seats: &Seats) -> bool {
         let alone = self.started.load(SeqCst).saturating_sub(self.caller.1.load(SeqCst)) > RUSH;
-        alone && SEAT.get().is_some() && self.free_seats().next().is_none()
+        alone && seats.is_seated() && !seats.any_free()
     }
 
     /// Returns true as the reader of a request that has come, or false if none came in time.
@@ -158,10 +158,10 @@ impl Pacer {
         let (mut since, mut count) = (Instant::now(), self.started.load(SeqCst));
         let (mut is_local, mut first_seen) = (true, None);
         loop {
-            let (now, courteous) = (Instant::now(), self.is_courteous());
+            let (now, courteous) = (Instant::now(), self.is_courteous(&device.seats));
             if std::mem::replace(&mut count, self.started.load(SeqCst)) != count {
                 first_seen = None;
-                SEAT.get().inspect(|_| since = now);
+                device.seats.is_seated().then(|| since = now);
             }
             if device.has_request()
                 && (is_local || !courteous || now - *first_seen.get_or_insert(now) > COURTESY)
@@ -174,6 +174,10 @@ impl Pacer {
             }
             let yielded = Instant::now();
             std::thread::yield_now();
+            if yielded.elapsed() > HOG && !device.seats.is_seated() {
+                self.note_crowd();
+                return false;
+            }
             is_local = yielded.elapsed() > SWITCH;
             // This CPU may share a core with the one that is working.
             while courteous && !is_local && yielded.elapsed() < COURTESY / 5 {
@@ -182,21 +186,42 @@ impl Pacer {
         }
     }
 
+    /// Returns true as the reader of a request that has come, or false once the crowd has gone.
+    fn nap(&self, device: &Device) -> bool {
+        while self.crowd().is_some_and(|left| device.gets_request(left)) {
+            if !self.become_reader() {
+                std::thread::yield_now();
+            } else if device.has_request() {
+                return true;
+            }
+            // A reader with nothing to read would hold the next request to this CPU.
+            self.cease_reading();
+        }
+        false
+    }
+
     /// Returns true as the reader, or false if another thread will be.
     fn await_request(&self, device: &Device) -> bool {
-        let backing_off = self.is_backing_off();
-        if !backing_off {
-            self.take_seat(device);
-            let is_spare = SEAT.get().is_none() && !self.seats.is_empty() && self.is_attended();
-            self.polling.fetch_add(1, SeqCst);
-            let is_reader = !is_spare && self.poll(device);
-            self.polling.fetch_sub(1, SeqCst);
-            if is_reader {
+        let seats = &device.seats;
+        // On a single CPU, the caller is the crowd.
+        let may_poll = || seats.cpus() > 1 && self.crowd().is_none();
+        if may_poll() {
+            let is_seated = self.rush.load(SeqCst) && seats.take(Manner::Eager);
+            if !is_seated {
+                seats.leave();
+            }
+            let is_spare = !is_seated && seats.exist() && self.is_attended();
+            if !is_spare && counted(&self.polling, || self.poll(device)) {
                 return true;
             }
         }
-        self.leave_seat(device);
-        (backing_off || self.polling.load(SeqCst) == 0) && self.become_reader()
+        if !may_poll() && seats.take(Manner::Patient) && counted(&self.napping, || self.nap(device))
+        {
+            return true;
+        }
+        seats.leave();
+        let is_polled = may_poll() && self.polling.load(SeqCst) > 0;
+        !is_polled && !self.has_sleeper() && self.become_reader()
     }
 
     /// Returns when this thread is needed.
@@ -211,21 +236,21 @@ impl Pacer {
             let (served, waiting) = (self.started.load(SeqCst) - before, device.has_request());
             let starved = served <= 2 && waiting && self.polling.load(SeqCst) > 0;
             if starved {
-                let until = self.born.elapsed() + BACK_OFF;
-                self.backing_off_until.store(until.as_millis() as u64, SeqCst);
+                self.note_crowd();
             }
-            let rush = served >= RUSH && !self.is_backing_off();
+            let crowded = self.crowd().is_some();
+            let rush = served >= RUSH && !crowded;
             self.rush.store(rush, SeqCst);
             // Without seats, a queue is what calls for another thread.
-            let outrun = served == 0 || waiting && (self.seats.is_empty() || !rush);
+            let outrun = served == 0 || waiting && (!device.seats.exist() || !rush);
             if std::mem::take(&mut *called)
                 || starved
-                || rush && self.free_seats().next().is_some()
+                || (rush || crowded && served > 0) && device.seats.any_free()
                 || outrun && !self.is_attended()
             {
                 return;
             }
-            if served == 0 && self.reading.load(SeqCst) {
+            if served == 0 && self.has_sleeper() {
                 self.dozing.store(true, SeqCst);
                 if self.started.load(SeqCst) == before {
                     self.call.wait(&mut called);
@@ -233,6 +258,14 @@ impl Pacer {
             }
         }
     }
+}
+
+/// Counts this thread among `threads` while it waits.
+fn counted(threads: &AtomicUsize, wait: impl FnOnce() -> bool) -> bool {
+    threads.fetch_add(1, SeqCst);
+    let outcome = wait();
+    threads.fetch_sub(1, SeqCst);
+    outcome
 }
 
 impl Turn<'_> {

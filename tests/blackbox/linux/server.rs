@@ -3,7 +3,7 @@
 use std::fs;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{getpgid, getpgrp};
+use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::support::{SECRET, assert_ends, status_field};
 use crate::harness::{Run, Scratch};
@@ -65,6 +65,27 @@ fn an_idle_server_is_small_and_asleep() {
     let s = Scratch::new();
     s.inside(&[], "touch file; ls").ok();
     let server = s.server();
+    assert_falls_asleep(server);
+    let own = status_field(server, "RssAnon").unwrap();
+    assert!(own.trim_end_matches(" kB").parse::<usize>().unwrap() < 10_000, "{own}");
+}
+
+#[test]
+fn a_server_that_worked_among_busy_programs_falls_asleep_and_gives_up_its_cpus() {
+    let s = Scratch::new();
+    let busy = "timeout 1 sh -c 'while :; do :; done'";
+    let work = "for i in $(seq 2000); do echo $i > file; read n < file; [ $n = $i ] || exit; done";
+    s.inside(&[], &format!("for cpu in $(seq $(nproc)); do {busy} & done; {work}; wait")).ok();
+    let server = s.server();
+    assert_falls_asleep(server);
+    let cpus = |task| status_field(task, "Cpus_allowed");
+    for thread in fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten() {
+        let thread = Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap());
+        assert_eq!(cpus(thread), cpus(server));
+    }
+}
+
+fn assert_falls_asleep(server: Pid) {
     let run_times = || -> Vec<_> {
         let threads = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
         threads.map(|thread| fs::read(thread.path().join("schedstat")).ok()).collect()
@@ -74,8 +95,6 @@ fn an_idle_server_is_small_and_asleep() {
         std::thread::sleep(std::time::Duration::from_secs(1));
         (before.iter().all(Option::is_some) && before == run_times()).then_some(())
     });
-    let own = status_field(server, "RssAnon").unwrap();
-    assert!(own.trim_end_matches(" kB").parse::<usize>().unwrap() < 10_000, "{own}");
 }
 
 #[test]
