@@ -1,12 +1,13 @@
 //! The view's server needs no looking after.
 
 use std::fs;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::support::{SECRET, assert_ends, status_field};
-use crate::harness::{Run, Scratch};
+use crate::harness::{Run, Scratch, eventually};
 
 #[test]
 fn the_first_run_in_a_command_substitution_returns_at_once() {
@@ -45,7 +46,7 @@ fn only_a_few_idle_servers_are_kept() {
     for i in 0..24 {
         s.inside(&["--deny", &i.to_string()], "true").ok();
     }
-    crate::harness::eventually("most are gone", || (s.servers().len() <= 12).then_some(()));
+    eventually("most are gone", || (s.servers().len() <= 12).then_some(()));
     busy.run("touch still-served").ok();
 }
 
@@ -79,22 +80,31 @@ fn a_server_that_worked_among_busy_programs_falls_asleep_and_gives_up_its_cpus()
     let server = s.server();
     assert_falls_asleep(server);
     let cpus = |task| status_field(task, "Cpus_allowed");
-    for thread in fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten() {
-        let thread = Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap());
+    for thread in threads(server) {
         assert_eq!(cpus(thread), cpus(server));
     }
 }
 
+fn threads(server: Pid) -> impl Iterator<Item = Pid> {
+    let tasks = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
+    tasks.map(|task| Pid::from_raw(task.file_name().to_str().unwrap().parse().unwrap()))
+}
+
 fn assert_falls_asleep(server: Pid) {
-    let run_times = || -> Vec<_> {
-        let threads = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
-        threads.map(|thread| fs::read(thread.path().join("schedstat")).ok()).collect()
-    };
-    crate::harness::eventually("no thread runs for a second", || {
-        let before = run_times();
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        (before.iter().all(Option::is_some) && before == run_times()).then_some(())
-    });
+    // The folders above the project are watched, and other tests make their homes in one of them.
+    let watches = |thread: &Pid| status_field(*thread, "Name").is_some_and(|name| name == "events");
+    for (watcher, quiet) in [(false, Duration::from_secs(1)), (true, Duration::from_millis(100))] {
+        let run_times = || -> Vec<_> {
+            let chosen = threads(server).filter(|thread| watches(thread) == watcher);
+            chosen.map(|id| fs::read(format!("/proc/{server}/task/{id}/schedstat")).ok()).collect()
+        };
+        eventually(&format!("no thread runs for {quiet:?}"), || {
+            let before = run_times();
+            assert!(!before.is_empty());
+            std::thread::sleep(quiet);
+            (before.iter().all(Option::is_some) && before == run_times()).then_some(())
+        });
+    }
 }
 
 #[test]
