@@ -3,7 +3,7 @@
 set -euo pipefail
 page=$1
 
-mkdir -p src ~/notes ~/shared-lib ~/.ssh
+mkdir -p src ~/notes ~/common-lib ~/.ssh
 touch src/lib.rs ~/.ssh/known_hosts ~/.npmrc
 echo 'ship it' >~/notes/todo.txt
 echo 'TOKEN=hush' >.env

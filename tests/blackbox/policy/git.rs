@@ -123,8 +123,8 @@ fn a_sibling_worktree_survives_pruning_and_shows_only_its_pointer() {
 #[test]
 fn what_the_repositorys_config_includes_is_read_only() {
     let user = repository();
-    user.outside("git config include.path ../shared.gitconfig; mkdir .git/worktrees; mkfifo .git/config.worktree").ok();
-    user.gets(&[], &["ro shared.gitconfig"]);
+    user.outside("git config include.path ../common.gitconfig; mkdir .git/worktrees; mkfifo .git/config.worktree").ok();
+    user.gets(&[], &["ro common.gitconfig"]);
 }
 
 #[test]
